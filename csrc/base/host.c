@@ -1,0 +1,3 @@
+#include "base/host.h"
+
+nd_host_hooks nd_host;

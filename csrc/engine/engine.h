@@ -1,0 +1,84 @@
+/* The engine's interface: record operations on views, and ask for their results.
+ *
+ * Callers have checked dtypes and writability. Any of these functions may give up the host lock
+ * and run user code, unless it says otherwise. Each takes what it needs from its views before it
+ * does, and answers ND_ERR_CLOSED to a view without storage, so a view may point into a handle
+ * that another thread can close. An operation that fails to be recorded has changed nothing. */
+#pragma once
+
+#include "memory/storage.h"
+
+/* An input of an element-wise operation: a view, or else a scalar of the argument's dtype. */
+typedef struct {
+    const nd_view *view;
+    nd_scalar scalar;
+} nd_input;
+
+/* Reads NDRES_FUSION. Call once, before anything else. */
+void nd_engine_start(void);
+
+/* out = op(inputs), working in `dtype`. Inputs are broadcast to out's shape, and inputs and result
+ * are cast as needed. All views are on one device, and may overlap in any way. */
+nd_status nd_engine_apply(nd_opcode op, nd_dtype dtype, const nd_input *inputs, const nd_view *out);
+
+/* Sets every element to `value`, which has out's dtype. */
+nd_status nd_engine_fill(nd_scalar value, const nd_view *out);
+
+/* out[index] = start + sum(index * steps), computed in int64 and then cast. */
+nd_status nd_engine_count(int64_t start, const int64_t *steps, const nd_view *out);
+
+/* Reduces `in`, cast to `dtype`, over `axes`. `out` has the shape of `in` without those axes, or
+ * with length 1 along them. Reducing no elements gives the identity. */
+nd_status nd_engine_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view *in, nd_axes axes,
+                           const nd_view *out);
+
+/* out = a @ b, for views of at least two axes whose batch axes broadcast to out's. `out` is new
+ * and C-contiguous. */
+nd_status nd_engine_multiply(nd_dtype dtype, const nd_view *a, const nd_view *b,
+                             const nd_view *out);
+
+/* Broadcasts and casts `from` into `to`, on the same device or between any two. To move data in or
+ * out of the host's own memory, wrap that in storage on `cpu` (nd_storage_wrap). */
+nd_status nd_engine_copy(const nd_view *from, const nd_view *to);
+
+/* The value of a view's first element. */
+nd_status nd_engine_read(const nd_view *view, nd_scalar *value);
+
+typedef enum {
+    ND_FOR_READING, /* pending writes have run */
+    ND_FOR_WRITING, /* pending reads have run too */
+} nd_access;
+
+/* Runs what these storages depend on, and gives them memory. The caller holds a reference to each.
+ * On return with ND_OK the host lock has been held since all was found done. Does not wait for a
+ * device's queue. */
+nd_status nd_engine_compute(nd_storage *const *storages, int count, nd_access access);
+
+/* Runs everything that this thread has pending. Does not wait for a device's queue. */
+nd_status nd_engine_compute_all(void);
+
+/* Waits for the device's queue. */
+nd_status nd_engine_finish(nd_device *device);
+
+/* Gives memory to new storage; if there is none, runs pending work that holds some. */
+nd_status nd_engine_allocate(nd_storage *storage);
+
+/* Keeps the host lock. */
+static inline void nd_handle_take(nd_storage *storage) {
+    storage->refs++;
+    storage->handles++;
+}
+
+/* Also drops the work that nobody can see any more. Runs no kernel, but may run user code. */
+void nd_handle_drop(nd_storage *storage);
+
+/* Runs the pending work that alone keeps memory alive, for storage whose stamp is at least
+ * `since`. Closing a scope is: stamp each storage, drop the handles, then settle from the time when
+ * the scope began. Never fails and is never interrupted: what cannot run stays pending. */
+void nd_engine_settle(uint64_t since);
+
+/* Begins an export, which is a handle that makes the storage shared. On return nothing is pending
+ * on it, and `storage->host` is its address. ND_ERR_BUFFER if the host cannot address the device.
+ */
+nd_status nd_export_begin(nd_storage *storage);
+void nd_export_end(nd_storage *storage);

@@ -1,0 +1,20 @@
+/* Each device's cache of blocks, and the one place that counts their bytes.
+ * Nothing here gives up the host lock. */
+#pragma once
+
+#include "model/device.h"
+
+#define ND_NO_LIMIT INT64_MAX
+
+/* A block of at least `bytes` > 0, with any content. ND_ERR_MEMORY past the limit, or when the
+ * device has no more although the cache was emptied. Back ends take their scratch space here. */
+nd_status nd_pool_take(nd_device *device, int64_t bytes, void **block);
+
+/* `bytes` is what the block was taken with. */
+void nd_pool_give(nd_device *device, void *block, int64_t bytes);
+
+/* Releases every cached block, and starts `peak_bytes` again from what is live. */
+void nd_pool_trim(nd_device *device);
+
+/* Caps the bytes of live and cached blocks together. */
+nd_status nd_pool_set_limit(nd_device *device, int64_t bytes);

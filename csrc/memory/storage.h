@@ -1,0 +1,113 @@
+/* Storage: a counted block of one device's memory, and views of it.
+ *
+ * `refs` counts everything that keeps the struct alive. `handles` counts those among them through
+ * which a user can still see the content: arrays, buffers and exports. Take and drop handles with
+ * nd_handle_take and nd_handle_drop (engine/engine.h), since pending work depends on them. */
+#pragma once
+
+#include "model/device.h"
+
+typedef struct nd_storage {
+    nd_device *device;
+    void *block; /* NULL until something needs the memory, and for no bytes */
+    char *host;  /* the block's address: always on the host, elsewhere while it is mapped */
+    int64_t nbytes;
+    int64_t refs, handles;
+    uint64_t version; /* rises with each write that is recorded */
+    uint64_t stamp;   /* nd_storage_clock() when it was made, or a handle on it was last closed */
+    char *poison;     /* why the content is lost, if it is */
+
+    /* Who else can reach the memory; see nd_storage_is_shared. */
+    void *owner; /* the host's object that foreign memory belongs to */
+    int64_t exports;
+    bool address_taken;
+    bool borrowed; /* foreign, but the user has promised to leave it alone for now */
+    bool adopted;  /* foreign, but its owner is ours alone */
+
+    /* Kept by the engine. */
+    bool orphaned;            /* has memory that only pending reads keep alive */
+    int pending_reads;        /* on all tapes */
+    struct nd_op *last_write; /* the newest pending write */
+    struct nd_tape *tape;     /* the tape of all pending accesses; NULL if there are several */
+    struct {
+        uint64_t round;
+        int index;
+    } plan;
+    struct nd_storage *next; /* in the free list, or among those whose owner awaits release */
+} nd_storage;
+
+/* Elements of a storage. `shape` and `strides` belong to whoever made the view. The view of a
+ * closed handle has no storage. */
+typedef struct {
+    nd_storage *storage;
+    nd_dtype dtype;
+    int ndim;
+    int64_t offset;
+    int64_t *shape;
+    int64_t *strides;
+} nd_view;
+
+static inline int64_t nd_view_size(const nd_view *view) {
+    return nd_shape_size(view->ndim, view->shape);
+}
+
+static inline nd_region nd_view_region(const nd_view *view) {
+    return (nd_region){view->ndim, view->shape, view->strides, view->offset,
+                       nd_dtype_size(view->dtype)};
+}
+
+static inline bool nd_view_is_c_contiguous(const nd_view *view) {
+    return nd_is_c_contiguous(view->ndim, view->shape, view->strides, nd_dtype_size(view->dtype));
+}
+
+/* Storage with one reference and no memory yet. */
+nd_status nd_storage_new(nd_device *device, int64_t nbytes, nd_storage **result);
+
+/* Storage with one reference over foreign memory, on the host or a unified device. On success it
+ * has taken over a reference to `owner`, which is not NULL. */
+nd_status nd_storage_wrap(nd_device *device, void *address, int64_t nbytes, void *owner,
+                          nd_storage **result);
+
+/* Gives the storage its memory, if it has none. */
+nd_status nd_storage_allocate(nd_storage *storage);
+
+void nd_storage_destroy(nd_storage *storage);
+
+static inline void nd_storage_retain(nd_storage *storage) {
+    storage->refs++;
+}
+
+/* Runs no user code: the owner of foreign memory is let go by the next nd_storage_collect. */
+static inline void nd_storage_release(nd_storage *storage) {
+    if (--storage->refs == 0)
+        nd_storage_destroy(storage);
+}
+
+/* Lets go of the owners of destroyed storage. May run user code. */
+void nd_storage_collect(void);
+
+/* A count that rises with every call. */
+uint64_t nd_storage_clock(void);
+
+/* Whether foreign memory has become ours alone; remembers a yes. */
+bool nd_storage_try_adopt(nd_storage *storage);
+
+/* Whether code outside ndres may read or write the memory unseen. Work on shared storage is never
+ * left pending. */
+static inline bool nd_storage_is_shared(nd_storage *storage) {
+    if (storage->exports > 0 || storage->address_taken)
+        return true;
+    return storage->owner && !storage->borrowed && !storage->adopted &&
+           !nd_storage_try_adopt(storage);
+}
+
+/* Marks the content as lost, for the reason given. The first reason stays. */
+void nd_storage_poison(nd_storage *storage, const char *reason);
+
+/* ND_ERR_DEVICE if the content is lost. */
+nd_status nd_storage_check(const nd_storage *storage);
+
+/* On a unified device, host access and device access take turns. `nd_storage_unmap` gives the
+ * device its turn, and `nd_storage_map` ends it if the host has a use for the memory. */
+void nd_storage_unmap(nd_storage *storage);
+nd_status nd_storage_map(nd_storage *storage);
