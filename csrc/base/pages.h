@@ -1,0 +1,11 @@
+/* Host memory for array data. Called with the host lock held. */
+#pragma once
+
+#include "base/util.h"
+
+/* `bytes` > 0 bytes at a multiple of `alignment`, a power of two up to 65536. NULL if there are
+ * none. Large blocks ask for huge pages. */
+void *nd_pages_allocate(int64_t bytes, int64_t alignment);
+
+/* `bytes` is what the block was allocated with. */
+void nd_pages_release(void *address, int64_t bytes);
