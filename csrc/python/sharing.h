@@ -23,3 +23,61 @@ extern PyBufferProcs ndpy_array_buffer_procs;
 /* For nd_host.owner_is_private and nd_host.release_owner. */
 bool ndpy_owner_is_private(void *owner);
 void ndpy_release_owner(void *owner);
+
+/* The rest is for the files that implement this header, and for DataBuffer. */
+
+/* sharing.c */
+
+/* None, True or False, as NumPy reads `copy=`. NULL is None. */
+int ndpy_parse_copy(PyObject *value, ndpy_copy_mode *copy);
+
+/* A handle that no manager owns and no user can close. */
+typedef struct {
+    nd_view view;
+    int64_t shape[ND_MAX_RANK], strides[ND_MAX_RANK];
+} ndpy_held_view;
+
+void ndpy_hold(const nd_view *view, ndpy_held_view *held);
+
+/* May run user code. */
+void ndpy_let_go(ndpy_held_view *held);
+
+/* Whether kernels can work on the array where it is: dtype, byte order, alignment and strides. */
+bool ndpy_is_addressable(PyArrayObject *host);
+
+/* A view of the memory of an addressable array that is not empty. It is on the original storage if
+ * `host` is an export from `device`, and else on new storage that keeps `host` alive. */
+int ndpy_hold_numpy(PyArrayObject *host, nd_device *device, ndpy_held_view *held);
+
+/* The device that exported the memory of `host`, or NULL. Sets no exception. */
+nd_device *ndpy_exporting_device(PyArrayObject *host);
+
+/* import.c */
+
+int ndpy_import_init(PyObject *module);
+
+/* Refuses the NumPy arrays that have no counterpart here, whatever their dtype. */
+int ndpy_check_importable(PyArrayObject *host);
+
+/* Whether `device` can work on the memory of `host` without a copy. */
+bool ndpy_can_share(PyArrayObject *host, nd_device *device);
+
+/* As ndpy_creation_device, but an array or buffer stays where it is unless told otherwise. */
+nd_device *ndpy_import_device(PyObject *self, PyObject *device, PyObject *object);
+
+/* export.c */
+
+int ndpy_export_init(void);
+
+/* `__array__` and `to_numpy`, which serve DataBuffer too. */
+extern PyMethodDef ndpy_export_methods[];
+
+/* A new NumPy array with the values of `view`, in order "K". */
+PyArrayObject *ndpy_download(const nd_view *view);
+
+/* The storage that `base` keeps exported, if it is such an object; else NULL. */
+nd_storage *ndpy_exported_storage(PyObject *base);
+
+/* borrow.c */
+
+int ndpy_borrow_init(void);

@@ -1,0 +1,339 @@
+/* nd.array and nd.asarray. NumPy reads whatever is not an array yet; the result is then shared
+ * where the caller and the device allow it, and copied otherwise. */
+#include "engine/devices.h"
+#include "python/arguments.h"
+#include "python/buffer.h"
+#include "python/dtypes.h"
+#include "python/manager.h"
+#include "python/sharing.h"
+
+#define DIRECT_COPY_BYTES (256 << 10) /* beyond this, the engine's threads are faster */
+#define SHORT_LIST 128
+
+static void *refuse_copy(const char *reason) {
+    return PyErr_Format(PyExc_ValueError, "copy=False, but a copy cannot be avoided: %s", reason);
+}
+
+/* `data` is laid out as the new array `result` is, on the host. */
+static ndpy_array *fill_directly(ndpy_array *result, const void *data, int64_t nbytes) {
+    if (!result || nbytes == 0)
+        return result;
+    nd_storage *storage = result->view.storage;
+    nd_storage_retain(storage);
+    nd_status status = nd_engine_allocate(storage);
+    if (status == ND_OK)
+        memcpy(storage->host, data, nbytes);
+    nd_storage_release(storage);
+    return ndpy_array_if_ok(result, status);
+}
+
+static ndpy_array *copy_view(const nd_view *from, nd_dtype dtype, nd_device *device,
+                             PyObject *owner) {
+    int order[ND_MAX_RANK];
+    const int64_t *strides = from->strides;
+    nd_strides_order(from->ndim, from->shape, 1, &strides, order);
+    ndpy_array *result = ndpy_array_new(device, dtype, from->ndim, from->shape, order, owner);
+    return result ? ndpy_array_if_ok(result, nd_engine_copy(from, &result->view)) : NULL;
+}
+
+static ndpy_array *new_like(PyArrayObject *host, nd_dtype dtype, nd_device *device,
+                            PyObject *owner) {
+    return ndpy_array_new(device, dtype, PyArray_NDIM(host), (int64_t *)PyArray_DIMS(host), NULL,
+                          owner);
+}
+
+static ndpy_array *copy_addressable(PyArrayObject *host, nd_dtype dtype, nd_device *device,
+                                    PyObject *owner) {
+    int64_t nbytes =
+        nd_shape_size(PyArray_NDIM(host), (int64_t *)PyArray_DIMS(host)) * PyArray_ITEMSIZE(host);
+    bool is_direct = device->is_host && nbytes <= DIRECT_COPY_BYTES &&
+                     PyArray_IS_C_CONTIGUOUS(host) && ndpy_dtype_of(PyArray_DESCR(host)) == dtype;
+    if (is_direct || nbytes == 0)
+        return fill_directly(new_like(host, dtype, device, owner), PyArray_DATA(host), nbytes);
+    ndpy_held_view source;
+    if (ndpy_hold_numpy(host, nd_device_cpu(), &source) < 0)
+        return NULL;
+    ndpy_array *result = copy_view(&source.view, dtype, device, owner);
+    ndpy_let_go(&source);
+    return result;
+}
+
+static ndpy_array *copy_numpy(PyArrayObject *host, nd_dtype dtype, nd_device *device,
+                              PyObject *owner) {
+    if (ndpy_is_addressable(host))
+        return copy_addressable(host, dtype, device, owner);
+    PyArray_Descr *descr = (PyArray_Descr *)Py_NewRef(ndpy_descr(dtype));
+    PyArrayObject *plain = (PyArrayObject *)PyArray_NewLikeArray(host, NPY_KEEPORDER, descr, false);
+    ndpy_array *result = NULL;
+    if (plain && PyArray_CopyInto(plain, host) == 0)
+        result = copy_addressable(plain, dtype, device, owner);
+    Py_XDECREF(plain);
+    return result;
+}
+
+static ndpy_array *share_numpy(PyArrayObject *host, nd_device *device, PyObject *owner) {
+    unsigned flags = PyArray_ISWRITEABLE(host) ? 0 : NDPY_READ_ONLY;
+    if (nd_shape_size(PyArray_NDIM(host), (int64_t *)PyArray_DIMS(host)) == 0) {
+        ndpy_array *empty = new_like(host, ndpy_dtype_of(PyArray_DESCR(host)), device, owner);
+        if (empty)
+            empty->flags |= flags;
+        return empty;
+    }
+    ndpy_held_view shared;
+    if (ndpy_hold_numpy(host, device, &shared) < 0)
+        return NULL;
+    nd_region region = nd_view_region(&shared.view);
+    if (!PyArray_ISONESEGMENT(host) && nd_region_may_repeat(&region))
+        flags = NDPY_READ_ONLY;
+    ndpy_array *result = ndpy_array_wrap(&shared.view, flags, owner);
+    ndpy_let_go(&shared);
+    return result;
+}
+
+static const char *obstacle_to_sharing(PyArrayObject *host, nd_device *device) {
+    if (!ndpy_is_addressable(host))
+        return "the data is unaligned, byte-swapped or of another dtype";
+    if (device->is_host)
+        return NULL;
+    if (!device->unified)
+        return "the device has memory of its own";
+    /* A driver may write to host memory whenever it is mapped, changed or not. */
+    if (!PyArray_ISWRITEABLE(host) && ndpy_exporting_device(host) != device)
+        return "an OpenCL device cannot share read-only memory";
+    return NULL;
+}
+
+bool ndpy_can_share(PyArrayObject *host, nd_device *device) {
+    return !obstacle_to_sharing(host, device);
+}
+
+/* No masked array exists before numpy.ma has been imported, which is too slow to do here. */
+static int is_masked(PyObject *object) {
+    PyObject *module = PyDict_GetItemString(PyImport_GetModuleDict(), "numpy.ma");
+    if (!module)
+        return 0;
+    PyObject *type = PyObject_GetAttrString(module, "MaskedArray");
+    int result = type ? PyObject_IsInstance(object, type) : -1;
+    Py_XDECREF(type);
+    return result;
+}
+
+int ndpy_check_importable(PyArrayObject *host) {
+    int masked = PyArray_CheckExact(host) ? 0 : is_masked((PyObject *)host);
+    if (masked > 0)
+        PyErr_SetString(PyExc_TypeError, "ndres has no masked arrays, and will not drop a mask: "
+                                         "pass `a.filled(value)` or `a.compressed()`");
+    if (masked)
+        return -1;
+    if (PyArray_NDIM(host) <= ND_MAX_RANK)
+        return 0;
+    PyErr_Format(PyExc_ValueError, "an array has at most %d dimensions, not %d", ND_MAX_RANK,
+                 PyArray_NDIM(host));
+    return -1;
+}
+
+static ndpy_array *import_numpy(PyArrayObject *host, nd_dtype dtype, nd_device *device,
+                                ndpy_copy_mode copy, PyObject *owner) {
+    if (ndpy_check_importable(host) < 0)
+        return NULL;
+    nd_dtype own = ndpy_dtype_of(PyArray_DESCR(host));
+    if (dtype == ND_NO_DTYPE && (dtype = own) == ND_NO_DTYPE) {
+        PyErr_Format(PyExc_TypeError,
+                     "ndres has no dtype for %R: it holds bools, integers of up to 64 bits, and "
+                     "floats and complex numbers of up to double precision",
+                     PyArray_DESCR(host));
+        return NULL;
+    }
+    /* Sharing with OpenCL costs a wait at every kernel, so it has to be asked for. */
+    if (copy == NDPY_COPY_IF_NEEDED && !device->is_host && ndpy_exporting_device(host) != device)
+        copy = NDPY_COPY_ALWAYS;
+    if (copy != NDPY_COPY_ALWAYS) {
+        const char *obstacle = dtype == own ? obstacle_to_sharing(host, device) : "dtypes differ";
+        if (!obstacle)
+            return share_numpy(host, device, owner);
+        if (copy == NDPY_COPY_NEVER)
+            return refuse_copy(obstacle);
+    }
+    return copy_numpy(host, dtype, device, owner);
+}
+
+/* `source` is an array or a buffer. */
+static ndpy_array *import_own(ndpy_array *source, nd_dtype dtype, nd_device *device,
+                              ndpy_copy_mode copy, PyObject *owner) {
+    if (ndpy_array_check_open(source) < 0)
+        return NULL;
+    if (dtype == ND_NO_DTYPE)
+        dtype = source->view.dtype;
+    if (copy != NDPY_COPY_ALWAYS && dtype == source->view.dtype && device == source->device) {
+        if (ndpy_is_array((PyObject *)source))
+            return (ndpy_array *)Py_NewRef(source);
+        return ndpy_array_wrap(&source->view, source->flags, owner);
+    }
+    if (copy == NDPY_COPY_NEVER)
+        return refuse_copy(device == source->device ? "dtypes differ" : "devices differ");
+    return copy_view(&source->view, dtype, device, owner);
+}
+
+typedef union {
+    double real;
+    int64_t integer;
+} list_item;
+
+/* Reads a short list of floats, or of integers, sooner than NumPy has found its dtype. */
+static nd_dtype read_short_list(PyObject *list, list_item *items) {
+    Py_ssize_t count = PySequence_Fast_GET_SIZE(list);
+    PyObject **objects = PySequence_Fast_ITEMS(list);
+    if (count == 0 || count > SHORT_LIST)
+        return ND_NO_DTYPE;
+    bool is_real = PyFloat_CheckExact(objects[0]);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        int overflow = 0;
+        if (!Py_IS_TYPE(objects[i], is_real ? &PyFloat_Type : &PyLong_Type))
+            return ND_NO_DTYPE;
+        if (is_real)
+            items[i].real = PyFloat_AS_DOUBLE(objects[i]);
+        else
+            items[i].integer = PyLong_AsLongLongAndOverflow(objects[i], &overflow);
+        if (overflow)
+            return ND_NO_DTYPE;
+    }
+    return is_real ? ND_FLOAT64 : ND_INT64;
+}
+
+static bool is_plain_list(PyObject *object) {
+    return PyList_CheckExact(object) || PyTuple_CheckExact(object);
+}
+
+static bool is_python_number(PyObject *object) {
+    return PyFloat_CheckExact(object) || PyLong_Check(object) || PyComplex_CheckExact(object);
+}
+
+/* Whether something in `object` is in double precision by its own dtype, not by default. */
+static int holds_doubles(PyObject *object, int depth) {
+    if (is_python_number(object) || depth > ND_MAX_RANK)
+        return 0;
+    if (ndpy_view_of(object))
+        return nd_dtype_is_double(ndpy_view_of(object)->dtype);
+    if (!PyList_Check(object) && !PyTuple_Check(object)) {
+        PyArray_Descr *descr = PyArray_DescrFromObject(object, NULL);
+        int result = descr ? nd_dtype_is_double(ndpy_dtype_of(descr)) : -1;
+        Py_XDECREF(descr);
+        return result;
+    }
+    int result = 0;
+    for (Py_ssize_t i = 0; result == 0 && i < PySequence_Fast_GET_SIZE(object); i++) {
+        PyObject *item = Py_NewRef(PySequence_Fast_GET_ITEM(object, i));
+        result = holds_doubles(item, depth + 1);
+        Py_DECREF(item);
+    }
+    return result;
+}
+
+static int choose_default_dtype(PyObject *object, PyArrayObject *host, nd_device *device,
+                                nd_dtype *dtype) {
+    nd_dtype found = ndpy_dtype_of(PyArray_DESCR(host));
+    if (device->has_float64 || !nd_dtype_is_double(found))
+        return 0;
+    int is_meant = holds_doubles(object, 0);
+    if (is_meant == 0)
+        *dtype = nd_dtype_single(found);
+    return is_meant < 0 ? -1 : 0;
+}
+
+static ndpy_array *import_other(PyObject *object, nd_dtype dtype, nd_device *device,
+                                ndpy_copy_mode copy, PyObject *owner) {
+    if (is_plain_list(object) || is_python_number(object) || PyArray_IsScalar(object, Generic)) {
+        if (copy == NDPY_COPY_NEVER)
+            return refuse_copy("a list or a number is not an array in memory");
+        copy = NDPY_COPY_ALWAYS; /* into the pool, where it is counted and limited */
+    }
+    if (is_plain_list(object) && device->is_host) {
+        list_item items[SHORT_LIST];
+        nd_dtype found = read_short_list(object, items);
+        int64_t count = PySequence_Fast_GET_SIZE(object);
+        if (found != ND_NO_DTYPE && (dtype == ND_NO_DTYPE || dtype == found))
+            return fill_directly(ndpy_array_new(device, found, 1, &count, NULL, owner), items,
+                                 count * sizeof *items);
+    }
+    PyArray_Descr *descr =
+        dtype == ND_NO_DTYPE ? NULL : (PyArray_Descr *)Py_NewRef(ndpy_descr(dtype));
+    int flags = NPY_ARRAY_FORCECAST | (copy == NDPY_COPY_NEVER ? NPY_ARRAY_ENSURENOCOPY : 0);
+    PyArrayObject *host = (PyArrayObject *)PyArray_FromAny(object, descr, 0, 0, flags, NULL);
+    ndpy_array *result = NULL;
+    if (host && (dtype != ND_NO_DTYPE || choose_default_dtype(object, host, device, &dtype) == 0))
+        result = import_numpy(host, dtype, device, copy, owner);
+    Py_XDECREF(host);
+    return result;
+}
+
+ndpy_array *ndpy_import(PyObject *object, nd_dtype dtype, nd_device *device, ndpy_copy_mode copy,
+                        PyObject *owner) {
+    if (ndpy_view_of(object))
+        return import_own((ndpy_array *)object, dtype, device, copy, owner);
+    if (PyArray_Check(object))
+        return import_numpy((PyArrayObject *)object, dtype, device, copy, owner);
+    return import_other(object, dtype, device, copy, owner);
+}
+
+nd_device *ndpy_import_device(PyObject *self, PyObject *device, PyObject *object) {
+    if (!device && ndpy_view_of(object) && !(self && ndpy_is_manager(self)))
+        return ((ndpy_array *)object)->device;
+    return ndpy_creation_device(self, device);
+}
+
+/* `values` are the object, the dtype and the device. */
+static PyObject *make_array(PyObject *self, PyObject *const *values, ndpy_copy_mode copy) {
+    PyObject *object = values[0];
+    nd_dtype dtype;
+    if (ndpy_parse_dtype(values[1], ND_NO_DTYPE, &dtype) < 0)
+        return NULL;
+    nd_device *device = ndpy_import_device(self, values[2], object);
+    if (!device)
+        return NULL;
+    ndpy_array *source = ndpy_is_array(object) ? (ndpy_array *)object : NULL;
+    /* As in NumPy, a scalar becomes an array that can be written to. */
+    if (source && (source->flags & NDPY_SCALAR) == NDPY_SCALAR && copy == NDPY_COPY_IF_NEEDED)
+        copy = NDPY_COPY_ALWAYS;
+    bool is_method = ndpy_is_manager(self);
+    PyObject *owner = is_method || !ndpy_view_of(object) ? self : object;
+    ndpy_array *result = ndpy_import(object, dtype, device, copy, owner);
+    if (result && result == source && is_method && ndpy_resource_manager(&source->resource) != self)
+        Py_SETREF(result, ndpy_array_wrap(&source->view, source->flags, self));
+    return (PyObject *)result;
+}
+
+static PyObject *array(PyObject *self, NDPY_PARAMETERS) {
+    static const ndpy_signature signature = {"array", 1, 2, {"obj", "dtype", "device"}};
+    PyObject *values[3];
+    if (ndpy_parse(&signature, NDPY_ARGUMENTS, values) < 0)
+        return NULL;
+    return make_array(self, values, NDPY_COPY_ALWAYS);
+}
+
+static PyObject *asarray(PyObject *self, NDPY_PARAMETERS) {
+    static const ndpy_signature signature = {"asarray", 1, 2, {"obj", "dtype", "device", "copy"}};
+    PyObject *values[4];
+    ndpy_copy_mode copy;
+    if (ndpy_parse(&signature, NDPY_ARGUMENTS, values) < 0 || ndpy_parse_copy(values[3], &copy) < 0)
+        return NULL;
+    return make_array(self, values, copy);
+}
+
+static PyMethodDef functions[] = {
+    NDPY_FUNCTION("array", array,
+                  "array($self, obj, dtype=None, *, device=None)\n--\n\n"
+                  "A new array with a copy of `obj`: anything that NumPy can read."),
+    NDPY_FUNCTION("asarray", asarray,
+                  "asarray($self, obj, dtype=None, *, device=None, copy=None)\n--\n\n"
+                  "`obj` as an array, which shares its memory where that is possible.\n\n"
+                  "Operations on memory that NumPy can still reach run one at a time: for\n"
+                  "full speed use array() or NDManager.borrow(). copy=False raises\n"
+                  "ValueError if it cannot share, and also shares with a unified OpenCL device."),
+    {0},
+};
+
+int ndpy_import_init(PyObject *module) {
+    if (PyModule_AddFunctions(module, functions) < 0)
+        return -1;
+    return ndpy_add_methods(&ndpy_ManagerType, functions);
+}
