@@ -28,7 +28,8 @@ nd_status nd_engine_fill(nd_scalar value, const nd_view *out);
 nd_status nd_engine_count(int64_t start, const int64_t *steps, const nd_view *out);
 
 /* Reduces `in`, cast to `dtype`, over `axes`. `out` has the shape of `in` without those axes, or
- * with length 1 along them. Reducing no elements gives the identity. */
+ * with length 1 along them. No elements sum to 0 and multiply to 1; the caller sees to the
+ * other reductions of none. */
 nd_status nd_engine_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view *in, nd_axes axes,
                            const nd_view *out);
 

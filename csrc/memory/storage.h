@@ -7,6 +7,15 @@
 
 #include "model/device.h"
 
+/* The planner's notes during one pass over a tape. Stale unless `pass` is the current one. */
+typedef struct {
+    uint64_t pass;
+    struct nd_op *write;
+    int64_t read_size;
+    int next_write;
+    bool live, blocked;
+} nd_storage_marks;
+
 typedef struct nd_storage {
     nd_device *device;
     void *block; /* NULL until something needs the memory, and for no bytes */
@@ -26,13 +35,10 @@ typedef struct nd_storage {
 
     /* Kept by the engine. */
     bool orphaned;            /* has memory that only pending reads keep alive */
-    int pending_reads;        /* on all tapes */
+    int pending_reads;        /* on all tapes, by operations that write elsewhere */
     struct nd_op *last_write; /* the newest pending write */
     struct nd_tape *tape;     /* the tape of all pending accesses; NULL if there are several */
-    struct {
-        uint64_t round;
-        int index;
-    } plan;
+    nd_storage_marks marks;
     struct nd_storage *next; /* in the free list, or among those whose owner awaits release */
 } nd_storage;
 
@@ -70,6 +76,9 @@ nd_status nd_storage_wrap(nd_device *device, void *address, int64_t nbytes, void
 
 /* Gives the storage its memory, if it has none. */
 nd_status nd_storage_allocate(nd_storage *storage);
+
+/* Takes the memory away again. */
+void nd_storage_deallocate(nd_storage *storage);
 
 void nd_storage_destroy(nd_storage *storage);
 

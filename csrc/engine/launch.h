@@ -1,0 +1,16 @@
+/* Handing finished kernels to a back end. */
+#pragma once
+
+#include "engine/draft.h"
+
+/* Both give their outputs memory and run. After ND_ERR_MEMORY nothing has changed, and the message
+ * names the operation. After any other failure the outputs are poisoned. */
+nd_status nd_launch_draft(nd_draft *draft);
+nd_status nd_launch_product(const nd_op *op);
+
+/* Runs an operation that is on no tape, and whose operands have nothing pending. */
+nd_status nd_launch_alone(nd_op *op);
+
+/* fallback.c: runs on `cpu` what the device cannot. The operands have their blocks. */
+nd_status nd_fallback_run(nd_device *device, nd_kernel *kernel);
+nd_status nd_fallback_multiply(nd_device *device, nd_product *product);

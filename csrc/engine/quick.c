@@ -1,0 +1,127 @@
+/* The small path: `a + b` on a few elements, without an operation, a plan or a kernel. */
+#include <string.h>
+
+#include "engine/submit.h"
+
+/* The address of a view on the host whose value is there now, or NULL. */
+static inline char *ready(const nd_view *view) {
+    const nd_storage *storage = view->storage;
+    if (!storage || !storage->host || storage->last_write || storage->poison)
+        return NULL;
+    return storage->host + view->offset;
+}
+
+/* The number of elements of a small, C-contiguous, non-empty view, or 0. */
+static inline int64_t small_run(const nd_view *view) {
+    int64_t size = 1;
+    int64_t itemsize = nd_dtype_size(view->dtype);
+    for (int axis = view->ndim - 1; axis >= 0; axis--) {
+        if (view->shape[axis] != 1 && view->strides[axis] != size * itemsize)
+            return 0;
+        size *= view->shape[axis];
+    }
+    return size <= ND_SMALL_SIZE ? size : 0;
+}
+
+static inline int64_t small_target(const nd_view *out) {
+    const nd_storage *storage = out->storage;
+    if (!storage || !storage->device->is_host || storage->last_write || storage->pending_reads)
+        return 0;
+    return small_run(out);
+}
+
+/* Called once nothing else can decline. NULL if there is no memory; the long way reports that. */
+static inline char *begin_write(const nd_view *out) {
+    nd_storage *storage = out->storage;
+    if (!storage->block && nd_storage_allocate(storage) != ND_OK)
+        return NULL;
+    storage->version++;
+    storage->device->stats.kernels++;
+    return storage->host + out->offset;
+}
+
+/* Whether a run of `count` elements is the same elements as `out` when broadcast to it. */
+static inline bool lines_up(const nd_view *view, int64_t count, const nd_view *out) {
+    return view->ndim <= out->ndim && small_run(view) == count &&
+           nd_dims_equal(view->ndim, view->shape, out->shape + (out->ndim - view->ndim));
+}
+
+static inline bool is_single(const nd_view *view, const nd_view *out) {
+    return view->ndim <= out->ndim && nd_view_size(view) == 1;
+}
+
+static inline bool collides(const char *from, int64_t bytes, const nd_view *out, int64_t count) {
+    if (!out->storage->host)
+        return false;
+    const char *to = out->storage->host + out->offset;
+    int64_t out_bytes = count * nd_dtype_size(out->dtype);
+    return from < to + out_bytes && to < from + bytes && (from != to || bytes != out_bytes);
+}
+
+bool nd_quick_apply(nd_opcode op, nd_dtype dtype, const nd_input *inputs, const nd_view *out) {
+    int64_t count = small_target(out);
+    if (!count || nd_dtype_is_half(dtype) || out->dtype != nd_op_result_dtype(op, dtype))
+        return false;
+    const void *from[ND_MAX_ARITY];
+    unsigned uniform = 0;
+    for (int i = 0; i < nd_ops[op].arity; i++) {
+        const nd_view *view = inputs[i].view;
+        if (!view) {
+            from[i] = &inputs[i].scalar;
+            uniform |= 1U << i;
+            continue;
+        }
+        from[i] = ready(view);
+        if (!from[i] || view->dtype != nd_op_argument_dtype(op, dtype, i))
+            return false;
+        bool whole = lines_up(view, count, out);
+        if (!whole && !is_single(view, out))
+            return false;
+        if (collides(from[i], (whole ? count : 1) * nd_dtype_size(view->dtype), out, count))
+            return false;
+        uniform |= (unsigned)!whole << i;
+    }
+    char *to = begin_write(out);
+    if (to)
+        out->storage->device->backend->apply(op, dtype, count, from, uniform, to);
+    return to;
+}
+
+bool nd_quick_copy(const nd_view *from, const nd_view *to) {
+    int64_t count = small_target(to);
+    const char *source = ready(from);
+    if (!count || !source || from->dtype != to->dtype || !lines_up(from, count, to))
+        return false;
+    char *target = begin_write(to);
+    if (target)
+        memmove(target, source, count * nd_dtype_size(to->dtype));
+    return target;
+}
+
+bool nd_quick_fill(nd_scalar value, const nd_view *out) {
+    int64_t count = small_target(out);
+    char *to = count ? begin_write(out) : NULL;
+    if (!to)
+        return false;
+    int64_t filled = nd_dtype_size(out->dtype);
+    int64_t bytes = count * filled;
+    memcpy(to, &value, filled);
+    for (; filled < bytes; filled *= 2)
+        memcpy(to + filled, to, nd_min(filled, bytes - filled));
+    return true;
+}
+
+bool nd_quick_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view *in,
+                     const nd_view *out) {
+    const char *from = ready(in);
+    int64_t count = small_run(in);
+    if (!from || !count || small_target(out) != 1 || out->storage->block)
+        return false;
+    nd_dtype result = nd_reductions[reduction].yields_position ? ND_INT64 : dtype;
+    if (in->dtype != dtype || out->dtype != result || nd_dtype_is_half(dtype))
+        return false;
+    char *to = begin_write(out);
+    if (to)
+        out->storage->device->backend->reduce(reduction, dtype, count, from, to);
+    return to;
+}

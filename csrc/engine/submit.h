@@ -1,0 +1,40 @@
+/* The way from a checked call to a tape or a kernel. Internal to the engine. */
+#pragma once
+
+#include "engine/engine.h"
+#include "engine/op.h"
+
+/* Up to this many elements, running an operation on `cpu` costs less than recording it. */
+#define ND_SMALL_SIZE 4096
+
+/* submit.c: records or runs an operation whose inputs overlap its output only element for element.
+ * Takes `op`. The caller holds a handle on each storage. */
+nd_status nd_submit(nd_op *op);
+
+/* quick.c: for small operands on `cpu` that lie side by side and have nothing pending, these do all
+ * the work of the nd_engine function of that name. Otherwise they return false. They keep the host
+ * lock. */
+bool nd_quick_apply(nd_opcode op, nd_dtype dtype, const nd_input *inputs, const nd_view *out);
+bool nd_quick_copy(const nd_view *from, const nd_view *to);
+bool nd_quick_fill(nd_scalar value, const nd_view *out);
+bool nd_quick_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view *in, const nd_view *out);
+
+/* record.c: nd_engine_copy within one device. */
+nd_status nd_record_copy(const nd_view *from, const nd_view *to);
+
+/* A view that the engine holds a handle through, so that no other thread can close it. */
+typedef struct {
+    nd_view view;
+    int64_t shape[ND_MAX_LOOPS];
+    int64_t strides[ND_MAX_LOOPS];
+} nd_held;
+
+/* held.c. After either of the first two, whatever the status, call nd_held_drop. */
+nd_status nd_held_view(nd_held *held, const nd_view *view);
+
+/* New dense storage with the shape of `like`, and its order of axes unless `c_order`. */
+nd_status nd_held_temporary(nd_held *held, nd_device *device, nd_dtype dtype, const nd_view *like,
+                            bool c_order);
+void nd_held_drop(nd_held *held);
+
+#define nd_fail_closed() nd_fail(ND_ERR_CLOSED, "an array was closed while it was being used")

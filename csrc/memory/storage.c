@@ -1,0 +1,164 @@
+#include "memory/storage.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/host.h"
+#include "memory/pool.h"
+
+#define MOST_SPARE 256
+
+static nd_storage *spare;
+static int spare_count;
+static nd_storage *awaiting_owner_release;
+static uint64_t ticks;
+
+/* Stands in when there is no memory for the real reason. */
+static char unknown_reason[] = "an earlier operation failed";
+
+uint64_t nd_storage_clock(void) {
+    return ++ticks;
+}
+
+nd_status nd_storage_new(nd_device *device, int64_t nbytes, nd_storage **result) {
+    nd_storage *storage = spare;
+    if (storage) {
+        spare = storage->next;
+        spare_count--;
+    } else {
+        storage = calloc(1, sizeof *storage);
+        if (!storage)
+            return nd_fail_no_memory();
+    }
+    /* Spare structs are kept with every other field zero. */
+    storage->device = device;
+    storage->nbytes = nbytes;
+    storage->refs = 1;
+    storage->stamp = ++ticks;
+    *result = storage;
+    return ND_OK;
+}
+
+static void recycle(nd_storage *storage) {
+    if (spare_count == MOST_SPARE) {
+        free(storage);
+        return;
+    }
+    storage->block = storage->host = storage->poison = storage->owner = NULL;
+    storage->address_taken = storage->borrowed = storage->adopted = false;
+    storage->version = 0;
+    storage->next = spare;
+    spare = storage;
+    spare_count++;
+}
+
+nd_status nd_storage_wrap(nd_device *device, void *address, int64_t nbytes, void *owner,
+                          nd_storage **result) {
+    nd_storage *storage;
+    ND_TRY(nd_storage_new(device, nbytes, &storage));
+    nd_status status = ND_OK;
+    storage->owner = owner;
+    if (device->is_host) {
+        storage->block = storage->host = nbytes ? address : NULL;
+    } else if (nbytes) {
+        status = device->backend->wrap(device, address, nbytes, &storage->block);
+        if (status == ND_OK)
+            status = nd_storage_map(storage);
+    }
+    if (status == ND_OK) {
+        *result = storage;
+        return ND_OK;
+    }
+    if (storage->block)
+        device->backend->release(device, storage->block, 0);
+    storage->refs = 0;
+    recycle(storage);
+    return status;
+}
+
+nd_status nd_storage_allocate(nd_storage *storage) {
+    if (storage->block || storage->nbytes == 0)
+        return ND_OK;
+    void *block;
+    ND_TRY(nd_pool_take(storage->device, storage->nbytes, &block));
+    storage->block = block;
+    if (storage->device->is_host)
+        storage->host = block;
+    return ND_OK;
+}
+
+void nd_storage_deallocate(nd_storage *storage) {
+    nd_device *device = storage->device;
+    if (!storage->block)
+        return;
+    nd_storage_unmap(storage);
+    if (!storage->owner)
+        nd_pool_give(device, storage->block, storage->nbytes);
+    else if (!device->is_host)
+        device->backend->release(device, storage->block, 0);
+    storage->block = storage->host = NULL;
+}
+
+void nd_storage_destroy(nd_storage *storage) {
+    nd_storage_deallocate(storage);
+    if (storage->poison && storage->poison != unknown_reason)
+        free(storage->poison);
+    if (storage->owner) {
+        storage->next = awaiting_owner_release;
+        awaiting_owner_release = storage;
+    } else {
+        recycle(storage);
+    }
+}
+
+void nd_storage_collect(void) {
+    while (awaiting_owner_release) {
+        nd_storage *storage = awaiting_owner_release;
+        void *owner = storage->owner;
+        awaiting_owner_release = storage->next;
+        recycle(storage);
+        nd_host.release_owner(owner);
+    }
+}
+
+bool nd_storage_try_adopt(nd_storage *storage) {
+    storage->adopted = nd_host.owner_is_private(storage->owner);
+    return storage->adopted;
+}
+
+void nd_storage_poison(nd_storage *storage, const char *reason) {
+    if (storage->poison)
+        return;
+    storage->poison = strdup(reason);
+    if (!storage->poison)
+        storage->poison = unknown_reason;
+}
+
+nd_status nd_storage_check(const nd_storage *storage) {
+    if (!storage->poison)
+        return ND_OK;
+    return nd_fail(ND_ERR_DEVICE, "this array's values were lost: %s", storage->poison);
+}
+
+void nd_storage_unmap(nd_storage *storage) {
+    nd_device *device = storage->device;
+    if (device->is_host || !storage->host)
+        return;
+    device->backend->unmap(device, storage->block, storage->host);
+    storage->host = NULL;
+}
+
+nd_status nd_storage_map(nd_storage *storage) {
+    nd_device *device = storage->device;
+    bool wanted = storage->exports || storage->address_taken || storage->owner;
+    if (storage->host || !storage->block || !wanted || !device->unified)
+        return ND_OK;
+    if (storage->adopted && !storage->exports && !storage->address_taken)
+        return ND_OK;
+    char *address;
+    ND_TRY(device->backend->map(device, storage->block, storage->nbytes, &address));
+    if (storage->host) /* another thread mapped it while this one waited */
+        device->backend->unmap(device, storage->block, address);
+    storage->host = address;
+    return ND_OK;
+}
