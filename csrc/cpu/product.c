@@ -1,0 +1,111 @@
+/* Matrix products. Floats go to NumPy's matmul loop, which calls its BLAS. That has no integer
+ * products, so those are kernels like any other: a sum over k of a * b. */
+#include "cpu/run.h"
+
+#include "base/host.h"
+#include "base/threads.h"
+
+/* In multiplications. */
+#define WORK_WITHOUT_LOCK 200000
+#define WORK_PER_TASK 50000
+#define WORK_FOR_KERNEL 2000
+#define SMALL_MATRIX (64 * 64 * 64) /* BLAS does not use its own threads up to here */
+
+typedef struct {
+    const nd_product *product;
+    nd_host_loop loop;
+    /* A line is a row of one result, and a task is consecutive lines. */
+    int64_t lines, lines_per_task;
+} job;
+
+/* Multiplies some lines from `first` on, up to `end` at most, and returns how many. */
+static int64_t multiply_lines(const job *j, int64_t first, int64_t end) {
+    const nd_product *p = j->product;
+    const nd_operand *operands[] = {&p->a, &p->b, &p->c};
+    int m = p->ndim - 3, n = p->ndim - 2, k = p->ndim - 1;
+    char *starts[3];
+    for (int i = 0; i < 3; i++) {
+        starts[i] = (char *)operands[i]->block + operands[i]->offset;
+        int64_t rest = first;
+        for (int axis = m; axis >= 0; axis--) {
+            starts[i] += rest % p->shape[axis] * operands[i]->strides[axis];
+            rest /= p->shape[axis];
+        }
+    }
+    int64_t rows = nd_min(end - first, p->shape[m] - first % p->shape[m]);
+    int batch = m > 0 ? m - 1 : 0;
+    int64_t matrices = 1;
+    if (m > 0 && rows == p->shape[m])
+        matrices = nd_min((end - first) / rows, p->shape[batch] - first / rows % p->shape[batch]);
+    const intptr_t sizes[] = {matrices, rows, p->shape[k], p->shape[n]};
+    const intptr_t strides[] = {
+        p->a.strides[batch], p->b.strides[batch], p->c.strides[batch],
+        p->a.strides[m],     p->a.strides[k],     p->b.strides[k],
+        p->b.strides[n],     p->c.strides[m],     p->c.strides[n],
+    };
+    j->loop.run(starts, sizes, strides, j->loop.data);
+    return matrices * rows;
+}
+
+static void run_task(void *context, int worker, int64_t task) {
+    const job *j = context;
+    int64_t end = nd_min((task + 1) * j->lines_per_task, j->lines);
+    for (int64_t line = task * j->lines_per_task; line < end;)
+        line += multiply_lines(j, line, end);
+}
+
+static nd_status multiply_as_kernel(nd_device *device, const nd_product *product) {
+    uint8_t dtype = product->c.dtype;
+    const nd_operand *operands[] = {&product->a, &product->b, &product->c};
+    const nd_node nodes[] = {
+        {.kind = ND_NODE_LOAD, .dtype = dtype, .slot = 0},
+        {.kind = ND_NODE_LOAD, .dtype = dtype, .slot = 1},
+        {.kind = ND_NODE_APPLY, .op = ND_OP_MULTIPLY, .dtype = dtype, .arity = 2, .args = {0, 1}},
+        {ND_NODE_REDUCE, ND_REDUCE_SUM, dtype, .arity = 1, .per_row = 1, .stage = 1, .args = {2}},
+        {ND_NODE_STORE, 0, dtype, .arity = 1, .per_row = 1, .stage = 1, .slot = 2, .args = {3}},
+    };
+    nd_kernel kernel = {.node_count = ND_COUNT(nodes), .operand_count = ND_COUNT(operands)};
+    for (int i = 0; i < kernel.node_count; i++)
+        kernel.nodes[i] = nodes[i];
+    for (int i = 0; i < kernel.operand_count; i++) {
+        kernel.operands[i] = *operands[i];
+        kernel.operands[i].stored = operands[i] == &product->c;
+        kernel.operands[i].loaded = !kernel.operands[i].stored;
+    }
+    for (int axis = 0; axis < product->ndim; axis++) {
+        if (product->shape[axis] == 1)
+            continue;
+        for (int i = 0; i < kernel.operand_count; i++)
+            kernel.operands[i].strides[kernel.ndim] = operands[i]->strides[axis];
+        kernel.shape[kernel.ndim++] = product->shape[axis];
+    }
+    kernel.kept = kernel.ndim - 1;
+    return nd_cpu_run(device, &kernel);
+}
+
+nd_status nd_cpu_multiply(nd_device *device, const nd_product *product) {
+    nd_dtype dtype = product->c.dtype;
+    const int64_t *last = product->shape + product->ndim - 3;
+    job j = {.product = product, .lines = nd_shape_size(product->ndim - 2, product->shape)};
+    int64_t line_work = last[1] * last[2];
+    double work = (double)j.lines * (double)line_work;
+    /* NumPy's loop is the better one for bool, since it stops at the first true term. */
+    if (nd_dtype_is_integer(dtype) && work >= WORK_FOR_KERNEL && last[2] > 1)
+        return multiply_as_kernel(device, product);
+    if (!nd_host.find_loop("matmul", dtype, &j.loop))
+        return nd_fail(ND_ERR_TYPE, "NumPy has no matmul loop for dtype %s", nd_dtypes[dtype].name);
+
+    /* BLAS rounds by the shape that it is given, so it always gets whole matrices. */
+    j.lines_per_task = nd_ceil_div(WORK_PER_TASK, line_work);
+    if (nd_dtype_is_inexact(dtype) && (double)last[0] * (double)line_work > SMALL_MATRIX)
+        j.lines_per_task = j.lines;
+    else if (nd_dtype_is_inexact(dtype))
+        j.lines_per_task = nd_ceil_div(j.lines_per_task, last[0]) * last[0];
+
+    bool unlocks = work >= WORK_WITHOUT_LOCK;
+    void *token = unlocks ? nd_host.unlock() : NULL;
+    nd_threads_share(nd_threads_count(), nd_ceil_div(j.lines, j.lines_per_task), run_task, &j);
+    if (unlocks)
+        nd_host.lock(token);
+    return ND_OK;
+}

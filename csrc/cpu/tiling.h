@@ -1,0 +1,32 @@
+/* How a kernel's indices are cut into tiles. Depends on the kernel alone, never on threads.
+ *
+ * A tile is `height` steps down one axis by `width` steps across another, and one index along the
+ * rest; those at the far edges are smaller. A block is the tiles that cover the same rows. */
+#pragma once
+
+#include "model/kernel.h"
+
+#define ND_NO_AXIS (-1)
+
+typedef struct {
+    int down, across; /* axes; without `down`, height is 1 */
+    int64_t height, width;
+    int widest; /* the largest item size in the kernel */
+    /* Each tile holds complete rows, lying across it, or the kernel has no reduction. */
+    bool whole_rows;
+    int64_t counts[ND_MAX_LOOPS]; /* tiles along each axis */
+    int64_t blocks, tiles_per_block;
+} nd_tiling;
+
+void nd_tiling_choose(const nd_kernel *kernel, nd_tiling *tiling);
+
+/* How many indices a tile spans along `axis`. */
+static inline int64_t nd_tiling_span(const nd_tiling *tiling, int axis) {
+    return axis == tiling->across ? tiling->width : axis == tiling->down ? tiling->height : 1;
+}
+
+/* Whether elements at these steps fill a tile's place without gaps. */
+static inline bool nd_patch_is_dense(int64_t height, int64_t width, int64_t down, int64_t across,
+                                     int size) {
+    return (width == 1 || across == size) && (height == 1 || down == width * size);
+}

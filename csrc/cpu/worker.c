@@ -1,0 +1,198 @@
+/* The interpreter. Values that lie in an operand share that operand's entry in `addresses`, which
+ * follows the tile; the others stay where they are, apart from those kept along a row. */
+#include "cpu/worker.h"
+
+#include <string.h>
+
+#define EVERY_AXIS (~(nd_axes)0)
+
+static int64_t header_bytes(const nd_program *program) {
+    return (int64_t)(sizeof(nd_worker) + program->value_count * sizeof(char *) + 63) & -64;
+}
+
+int64_t nd_worker_bytes(const nd_program *program) {
+    return header_bytes(program) + program->worker_bytes;
+}
+
+void nd_worker_start(nd_worker *worker, const nd_program *program) {
+    worker->program = program;
+    worker->memory = (char *)worker + header_bytes(program);
+    worker->tile = (nd_tile){0};
+    for (int i = program->kernel->operand_count; i < program->value_count; i++) {
+        const nd_value *value = &program->values[i];
+        worker->addresses[i] = value->place == ND_PLACE_SCALAR
+                                   ? (char *)&program->kernel->scalars[value->home]
+                                   : worker->memory + value->offset;
+    }
+}
+
+/* Brings addresses and sizes into line with `index`. */
+static void locate_tile(nd_worker *worker) {
+    const nd_kernel *kernel = worker->program->kernel;
+    const nd_tiling *tiling = &worker->program->tiling;
+    int64_t origin[ND_MAX_LOOPS];
+    int64_t position = 0;
+    for (int axis = 0; axis < kernel->ndim; axis++) {
+        origin[axis] = worker->index[axis] * nd_tiling_span(tiling, axis);
+        if (axis >= kernel->kept)
+            position = position * kernel->shape[axis] + origin[axis];
+    }
+    for (int i = 0; i < kernel->operand_count; i++) {
+        const nd_operand *operand = &kernel->operands[i];
+        uintptr_t address = (uintptr_t)operand->block + operand->offset;
+        for (int axis = 0; axis < kernel->ndim; axis++)
+            address += origin[axis] * operand->strides[axis];
+        worker->addresses[i] = (char *)address;
+    }
+    int64_t width = nd_min(tiling->width, kernel->shape[tiling->across] - origin[tiling->across]);
+    int64_t height = 1;
+    if (tiling->down != ND_NO_AXIS)
+        height = nd_min(tiling->height, kernel->shape[tiling->down] - origin[tiling->down]);
+    /* What was spread over the last tile does not fit one of another size. */
+    if (width != worker->tile.width || height != worker->tile.height)
+        worker->moved = EVERY_AXIS;
+    worker->tile.height = height;
+    worker->tile.width = width;
+    worker->tile.position = position;
+    worker->counts[0] = 1;
+    worker->counts[ND_FORM_DOWN] = height;
+    worker->counts[ND_FORM_ACROSS] = width;
+    worker->counts[ND_FORM_DOWN | ND_FORM_ACROSS] = height * width;
+}
+
+/* Goes to the tile with this number, in C order over the axes from `first` up to `end`. */
+static void seek(nd_worker *worker, int first, int end, int64_t number) {
+    const int64_t *counts = worker->program->tiling.counts;
+    for (int axis = end - 1; axis >= first; axis--) {
+        worker->index[axis] = number < counts[axis] ? number : number % counts[axis];
+        number = number < counts[axis] ? 0 : number / counts[axis];
+    }
+    worker->moved = EVERY_AXIS;
+}
+
+/* Goes to the next tile over the axes before `end`. There must be one. */
+static void advance(nd_worker *worker, int end) {
+    const int64_t *counts = worker->program->tiling.counts;
+    int axis = end - 1;
+    for (; worker->index[axis] + 1 == counts[axis]; axis--) {
+        worker->moved |= (nd_axes)(counts[axis] > 1) << axis;
+        worker->index[axis] = 0;
+    }
+    worker->index[axis]++;
+    worker->moved |= (nd_axes)1 << axis;
+    locate_tile(worker);
+}
+
+static nd_patch patch_of(const nd_worker *worker, const nd_step *step, char *start) {
+    const nd_tile *tile = &worker->tile;
+    if (step->form == (ND_FORM_DOWN | ND_FORM_ACROSS) && step->down != tile->width * step->across)
+        return (nd_patch){start, tile->height, tile->width, step->down, step->across};
+    return (nd_patch){start, 1, worker->counts[step->form], 0, step->across};
+}
+
+static void count_offsets(const nd_patch *patch, int64_t *out) {
+    nd_patch p = *patch;
+    for (int64_t row = 0; row < p.height; row++)
+        for (int64_t i = 0; i < p.width; i++)
+            *out++ = (int64_t)(uintptr_t)p.start + row * p.down + i * p.across;
+}
+
+static void run_other_step(nd_worker *worker, const nd_step *step) {
+    const nd_tile *tile = &worker->tile;
+    char *out = worker->addresses[step->out];
+    char *in = worker->addresses[step->args[0]];
+    nd_patch patch = patch_of(worker, step, step->kind == ND_STEP_STORE ? out : in);
+    switch (step->kind) {
+    case ND_STEP_INDEX:
+        count_offsets(&patch, (int64_t *)out);
+        break;
+    case ND_STEP_STORE:
+        step->move(&patch, in);
+        break;
+    case ND_STEP_FOLD:
+        step->reduce->fold(tile->height, tile->width, out, in);
+        break;
+    case ND_STEP_SEEK:
+        step->reduce->seek(tile->height, tile->width, (nd_leaders){NULL, (int64_t *)out}, in,
+                           worker->addresses[step->args[1]], 0);
+        break;
+    case ND_STEP_ACCUMULATE: {
+        const nd_total *total = &worker->program->totals[step->total];
+        nd_total_add(worker->program, total, worker->memory + total->offset, tile, in);
+        break;
+    }
+    default:
+        step->move(&patch, out);
+    }
+}
+
+static void run_segment(nd_worker *worker, int segment) {
+    const nd_program *program = worker->program;
+    const nd_step *end = &program->steps[program->segments[segment + 1]];
+    char *const *at = worker->addresses;
+    nd_axes moved = worker->moved;
+    for (const nd_step *step = &program->steps[program->segments[segment]]; step < end; step++) {
+        if (!(step->depends & moved))
+            continue;
+        if (step->kind == ND_STEP_MAP)
+            step->map(worker->counts[step->form], at[step->out], at[step->args[0]],
+                      at[step->args[1]], at[step->args[2]], step->uniform);
+        else
+            run_other_step(worker, step);
+    }
+    worker->moved = 0;
+}
+
+void nd_worker_enter_block(nd_worker *worker, int64_t block) {
+    const nd_kernel *kernel = worker->program->kernel;
+    seek(worker, 0, kernel->kept, block);
+    seek(worker, kernel->kept, kernel->ndim, 0);
+    locate_tile(worker);
+}
+
+void nd_worker_run_stage(nd_worker *worker, int stage) {
+    worker->moved = EVERY_AXIS;
+    run_segment(worker, 2 * stage);
+}
+
+void nd_worker_run_pass(nd_worker *worker, int pass, int64_t first, int64_t end) {
+    const nd_program *program = worker->program;
+    const nd_kernel *kernel = program->kernel;
+    seek(worker, kernel->kept, kernel->ndim, first);
+    locate_tile(worker);
+    for (int64_t number = first; number < end; number++) {
+        if (number > first)
+            advance(worker, kernel->ndim);
+        worker->tile.ordinal = number - first;
+        for (int i = 0; i < program->row_value_count; i++) {
+            const nd_value *value = &program->values[program->row_values[i]];
+            int64_t pitch = nd_program_pitch(program, value->form, value->size);
+            worker->addresses[program->row_values[i]] =
+                worker->memory + value->offset + number * pitch;
+        }
+        run_segment(worker, 2 * pass + 1);
+    }
+    for (int i = 0; i < program->total_count; i++) {
+        const nd_total *total = &program->totals[i];
+        if (total->pass == pass)
+            nd_total_finish(program, total, worker->memory + total->offset, &worker->tile);
+    }
+}
+
+void nd_worker_run_blocks(nd_worker *worker, int64_t first, int64_t end) {
+    const nd_program *program = worker->program;
+    nd_worker_enter_block(worker, first);
+    for (int64_t block = first; block < end; block++) {
+        if (block > first)
+            advance(worker, program->kernel->kept);
+        if (program->passes == 0) {
+            run_segment(worker, 0);
+            continue;
+        }
+        for (int pass = 0; pass < program->passes; pass++) {
+            nd_worker_run_stage(worker, pass);
+            nd_worker_run_pass(worker, pass, 0, program->tiling.tiles_per_block);
+        }
+        nd_worker_run_stage(worker, program->passes);
+    }
+}
