@@ -1,0 +1,189 @@
+/* Any CLBlast call may compile, and none may overlap another, so each is made inside
+ * nd_ocl_compiler_enter. */
+#include "ocl/clblast.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+
+#include "memory/pool.h"
+
+#define PADDING 128                           /* the most that CLBlast adds to a side of a matrix */
+#define LARGE_MATRIX_WORK ((double)(1 << 27)) /* fills a device without the help of a batch */
+
+typedef int nd_clblast_status;
+typedef unsigned nd_clblast_layout, nd_clblast_transpose, nd_clblast_precision;
+
+enum {
+#define ND_CL_CONSTANT(name, value) name = (value),
+#define ND_CL_FUNCTION(result, name, parameters)
+#include "ocl/clblast.def"
+};
+
+static struct {
+#define ND_CL_CONSTANT(name, value)
+#define ND_CL_FUNCTION(result, name, parameters) result(*name) parameters;
+#include "ocl/clblast.def"
+} api;
+
+static bool loaded;
+static char problem[400];
+
+const char *nd_clblast_load(void) {
+    if (loaded || problem[0])
+        return loaded ? NULL : problem;
+    void *library = dlopen("libclblast.so.1", RTLD_NOW | RTLD_LOCAL);
+    loaded = library != NULL;
+#define ND_CL_CONSTANT(name, value)
+#define ND_CL_FUNCTION(result, name, parameters)                                                   \
+    loaded = loaded && (api.name = dlsym(library, #name));
+#include "ocl/clblast.def"
+    if (!loaded)
+        snprintf(problem, sizeof problem,
+                 "CLBlast cannot be loaded (%.200s), so matrix products use ndres's own kernel; "
+                 "install it (Debian and Ubuntu: libclblast1; conda-forge: clblast)",
+                 dlerror());
+    return loaded ? NULL : problem;
+}
+
+void nd_clblast_shutdown(void) {
+    /* Also waits for a build on another thread, which would crash as the process exits. */
+    void *token = nd_ocl_compiler_enter();
+    if (loaded)
+        api.CLBlastClearCache();
+    nd_ocl_compiler_leave(token);
+}
+
+static double end_of(const nd_matrices *x, int64_t batch, int64_t rows, int64_t columns) {
+    return (double)x->offset + (double)batch * (double)x->batch_stride +
+           (double)(rows * x->row_stride + columns * x->column_stride);
+}
+
+static double padded_size(int64_t rows, int64_t columns) {
+    return (double)(rows + PADDING) * (double)(columns + PADDING);
+}
+
+static bool is_one_by_one(const nd_gemm *g) {
+    return g->batch == 1 || (double)g->m * (double)g->n * (double)g->k >= LARGE_MATRIX_WORK;
+}
+
+/* CLBlast turns sizes and offsets, those of its temporaries too, into int with no check. */
+bool nd_clblast_accepts(const nd_ocl_device *device, const nd_gemm *g) {
+    double temporaries =
+        (padded_size(g->m, g->k) + padded_size(g->k, g->n) + padded_size(g->m, g->n)) *
+        (is_one_by_one(g) ? 1 : (double)g->batch);
+    return device->use_clblast && nd_dtype_is_inexact(g->dtype) && g->a.batch_stride >= 0 &&
+           g->b.batch_stride >= 0 && end_of(&g->a, g->batch - 1, g->m, g->k) < INT32_MAX &&
+           end_of(&g->b, g->batch - 1, g->k, g->n) < INT32_MAX &&
+           end_of(&g->c, g->batch - 1, g->m, g->n) < INT32_MAX && temporaries < INT32_MAX &&
+           temporaries * nd_dtype_size(g->dtype) < (double)device->largest_buffer &&
+           !nd_clblast_load();
+}
+
+/* CLBlast's defaults for CPUs are several times slower than a register tile for each work-item. */
+static nd_clblast_status tune_for_cpu(const nd_ocl_device *device, nd_dtype dtype) {
+    static const nd_clblast_precision precisions[ND_DTYPE_COUNT] = {
+        [ND_FLOAT32] = CLBlastPrecisionSingle,
+        [ND_FLOAT64] = CLBlastPrecisionDouble,
+        [ND_COMPLEX64] = CLBlastPrecisionComplexSingle,
+        [ND_COMPLEX128] = CLBlastPrecisionComplexDouble,
+    };
+    size_t register_floats = device->native_floats >= 16 ? 16 : 8;
+    size_t vector = register_floats * sizeof(float) / nd_dtype_size(dtype);
+    size_t columns = register_floats == 16 ? 8 : 4;
+    const char *names[] = {"GEMMK", "KREG", "KWG", "KWI", "MDIMA", "MDIMC", "MWG", "NDIMB",
+                           "NDIMC", "NWG",  "SA",  "SB",  "STRM",  "STRN",  "VWM", "VWN"};
+    size_t values[] = {0, 1, 32, 8, 1, 1, 2 * vector, 1, 1, columns, 0, 0, 0, 0, vector, 1};
+    nd_clblast_status status = api.CLBlastOverrideParameters(device->id, "Xgemm", precisions[dtype],
+                                                             ND_COUNT(names), names, values);
+    const char *threshold_name = "XGEMM_MIN_INDIRECT_SIZE";
+    size_t threshold = 1;
+    return status ? status
+                  : api.CLBlastOverrideParameters(device->id, "GemmRoutine", precisions[dtype], 1,
+                                                  &threshold_name, &threshold);
+}
+
+static bool is_row_major(const nd_matrices *x, int64_t columns) {
+    return x->column_stride == 1 && x->row_stride >= columns;
+}
+
+static nd_clblast_transpose transpose_of(const nd_matrices *x, int64_t columns) {
+    return is_row_major(x, columns) ? CLBlastTransposeNo : CLBlastTransposeYes;
+}
+
+static size_t leading(const nd_matrices *x, int64_t columns) {
+    return is_row_major(x, columns) ? x->row_stride : x->column_stride;
+}
+
+#define SHAPE(g)                                                                                   \
+    CLBlastLayoutRowMajor, transpose_of(&(g)->a, (g)->k), transpose_of(&(g)->b, (g)->n), (g)->m,   \
+        (g)->n, (g)->k
+#define PLACE(x, columns, i) (x).offset + (i) * (x).batch_stride, leading(&(x), columns)
+#define MATRIX(x, columns, i) (x).buffer, PLACE(x, columns, i)
+#define BY_DTYPE(dtype, CALL)                                                                      \
+    ((dtype) == ND_FLOAT32     ? CALL(S, 1.0F, 0.0F)                                               \
+     : (dtype) == ND_FLOAT64   ? CALL(D, 1.0, 0.0)                                                 \
+     : (dtype) == ND_COMPLEX64 ? CALL(C, ((nd_cl_float2){{1, 0}}), ((nd_cl_float2){{0, 0}}))       \
+                               : CALL(Z, ((nd_cl_double2){{1, 0}}), ((nd_cl_double2){{0, 0}})))
+
+/* Member `i` of the batch. Whether CLBlast copies a matrix depends on its offset. */
+static nd_clblast_status temporary_bytes(cl_command_queue queue, const nd_gemm *g, int64_t i,
+                                         size_t *bytes) {
+#define CALL(letter, one, zero)                                                                    \
+    api.CLBlast##letter##GemmTempBufferSize(SHAPE(g), PLACE(g->a, g->k, i), PLACE(g->b, g->n, i),  \
+                                            PLACE(g->c, g->n, i), &queue, bytes)
+    return BY_DTYPE(g->dtype, CALL);
+#undef CALL
+}
+
+static nd_clblast_status multiply_one(cl_command_queue queue, const nd_gemm *g, int64_t i,
+                                      cl_mem temporary) {
+#define CALL(letter, one, zero)                                                                    \
+    api.CLBlast##letter##gemmWithTempBuffer(SHAPE(g), one, MATRIX(g->a, g->k, i),                  \
+                                            MATRIX(g->b, g->n, i), zero, MATRIX(g->c, g->n, i),    \
+                                            &queue, NULL, temporary)
+    return BY_DTYPE(g->dtype, CALL);
+#undef CALL
+}
+
+/* This routine takes no temporary from its caller. */
+static nd_clblast_status multiply_batch(cl_command_queue queue, const nd_gemm *g) {
+#define CALL(letter, one, zero)                                                                    \
+    api.CLBlast##letter##gemmStridedBatched(                                                       \
+        SHAPE(g), one, MATRIX(g->a, g->k, 0), g->a.batch_stride, MATRIX(g->b, g->n, 0),            \
+        g->b.batch_stride, zero, MATRIX(g->c, g->n, 0), g->c.batch_stride, g->batch, &queue, NULL)
+    return BY_DTYPE(g->dtype, CALL);
+#undef CALL
+}
+
+static nd_status prepare(nd_ocl_device *device, const nd_gemm *g, size_t *bytes) {
+    bool untuned = !device->base.is_accelerator && !(device->clblast_tuned >> g->dtype & 1U);
+    void *token = nd_ocl_compiler_enter();
+    nd_clblast_status status = untuned ? tune_for_cpu(device, g->dtype) : 0;
+    *bytes = 0;
+    if (!status && is_one_by_one(g))
+        status = temporary_bytes(device->queue, g, g->batch - 1, bytes);
+    nd_ocl_compiler_leave(token);
+    device->clblast_tuned |= (unsigned)!status << g->dtype;
+    return nd_ocl_check(status, "preparing CLBlast");
+}
+
+nd_status nd_clblast_multiply(nd_ocl_device *device, const nd_gemm *g) {
+    size_t bytes;
+    ND_TRY(prepare(device, g, &bytes));
+    void *temporary = NULL;
+    if (bytes)
+        ND_TRY(nd_pool_take(&device->base, (int64_t)bytes, &temporary));
+
+    int64_t calls = is_one_by_one(g) ? g->batch : 1;
+    nd_clblast_status status = 0;
+    void *token = nd_ocl_compiler_enter();
+    for (int64_t i = 0; i < calls && !status; i++)
+        status = is_one_by_one(g) ? multiply_one(device->queue, g, i, temporary)
+                                  : multiply_batch(device->queue, g);
+    nd_ocl_compiler_leave(token);
+
+    if (temporary)
+        nd_pool_give(&device->base, temporary, (int64_t)bytes);
+    device->base.stats.blas_calls += status ? 0 : calls;
+    return nd_ocl_check_memory(status, "CLBlast's gemm");
+}

@@ -1,0 +1,102 @@
+/* Instantiates ops.def, the scalar_*.inc files and the helpers in kernels/ for each dtype and width
+ * that a kernel uses, and no more of them than it calls. kernels/dialect.cl makes the macros of
+ * ops.def's dialect out of the few that are written here. */
+#include <string.h>
+
+#include "kernel_sources.h"
+#include "ocl/values.h"
+
+typedef struct {
+    const char *expression; /* IS */
+    const char *function;   /* LIB */
+} definition;
+
+enum { ON_BOOL, ON_INTEGER, ON_FLOAT, ON_COMPLEX, COLUMNS };
+
+// clang-format off
+#define COLUMN_NO {NULL, NULL}
+#define COLUMN_IS(expression) {#expression, NULL}
+#define COLUMN_LIB(function) {NULL, #function}
+// clang-format on
+
+static const definition definitions[ND_OP_COUNT][COLUMNS] = {
+#define ND_OP(id, name, numpy_name, arity, rule, cost, b, i, f, c)                                 \
+    {COLUMN_##b, COLUMN_##i, COLUMN_##f, COLUMN_##c},
+#include "model/ops.def"
+};
+
+static int column_of(nd_dtype dtype) {
+    if (dtype == ND_BOOL)
+        return ON_BOOL;
+    if (nd_dtype_is_complex(dtype))
+        return ON_COMPLEX;
+    return nd_dtype_is_integer(dtype) ? ON_INTEGER : ON_FLOAT;
+}
+
+static void define_op(nd_code *code, nd_opcode op, nd_dtype dtype, int width, nd_text *source) {
+    const nd_op_info *info = &nd_ops[op];
+    const definition *row = &definitions[op][column_of(dtype)];
+    nd_text_add(source, "FUNCTION %s F(op_%s)(",
+                nd_code_type(code, nd_op_result_dtype(op, dtype), width), info->name);
+    for (int i = 0; i < info->arity; i++)
+        nd_text_add(source, "%s%s %c", i ? ", " : "",
+                    nd_code_type(code, nd_op_argument_dtype(op, dtype, i), width), 'a' + i);
+    bool gives_truth = info->rule == ND_RULE_COMPARE || info->rule == ND_RULE_PREDICATE;
+    if (row->function)
+        nd_text_add(source, ") { return %s(%s)(%.*s); }\n",
+                    nd_dtype_is_complex(dtype) ? "CLIB" : "LIB", row->function, 3 * info->arity - 2,
+                    "a, b, c");
+    else
+        nd_text_add(source, ") { return %s(%s); }\n", gives_truth ? "BOOL" : "", row->expression);
+}
+
+static void define_dialect(nd_code *code, nd_dtype dtype, int width, nd_text *source) {
+    nd_dtype real = nd_dtype_real(dtype);
+    int size = nd_dtype_size(real);
+    const char *name = nd_dtypes[dtype].name;
+    nd_text_add(source,
+                "#undef T\n#define T %s\n#undef R\n#define R %s\n#undef WIDTH\n#define WIDTH %d\n"
+                "#undef BITS\n#define BITS %d\n#undef SIGNED\n#define SIGNED %d\n"
+                "#undef COMPLEX\n#define COMPLEX %d\n"
+                "#undef F\n#define F(name) name##_%sx%d\n"
+                "#undef CLIB\n#define CLIB(name) c##name##_%sx%d\n%s",
+                nd_code_type(code, dtype, width), nd_ocl_type_name(real), width, 8 * size,
+                nd_dtype_kind(dtype) == ND_KIND_SIGNED, real != dtype, name, width, name, width,
+                ND_SOURCE_DIALECT);
+}
+
+static void define_instance(nd_code *code, nd_dtype dtype, int width, nd_text *source) {
+    static const char *const scalar_functions[COLUMNS] = {
+        "", ND_SOURCE_SCALAR_INTEGER, ND_SOURCE_SCALAR_FLOAT,
+        ND_SOURCE_COMPLEX ND_SOURCE_SCALAR_COMPLEX};
+    const bool *ops = code->uses[dtype][__builtin_ctz(width)].ops;
+    unsigned helpers = code->uses[dtype][__builtin_ctz(width)].helpers;
+    int column = column_of(dtype);
+    bool any_op = false;
+    bool calls_functions = false;
+    for (int op = 0; op < ND_OP_COUNT; op++) {
+        const definition *row = &definitions[op][column];
+        any_op |= ops[op];
+        if (ops[op])
+            calls_functions |=
+                row->function ? column == ON_COMPLEX : !!strstr(row->expression, "F(");
+    }
+    if (!any_op && !helpers)
+        return;
+
+    define_dialect(code, dtype, width, source);
+    nd_text_add(source, "%s%s%s%s", helpers & ND_HELPERS_ACCESS ? ND_SOURCE_ACCESS : "",
+                helpers & ND_HELPERS_CONVERT ? ND_SOURCE_CONVERT : "",
+                helpers & ND_HELPERS_SUM ? ND_SOURCE_SUM : "",
+                calls_functions ? scalar_functions[column] : "");
+    for (int op = 0; op < ND_OP_COUNT; op++)
+        if (ops[op])
+            define_op(code, op, dtype, width, source);
+}
+
+void nd_code_define_helpers(nd_code *code, nd_text *source) {
+    nd_text_add(source, "%s", ND_SOURCE_PRELUDE);
+    for (int dtype = 0; dtype < ND_DTYPE_COUNT; dtype++)
+        for (int i = 0; i < ND_OCL_WIDTHS; i++)
+            define_instance(code, dtype, 1 << i, source);
+}

@@ -1,0 +1,175 @@
+#include "ocl/values.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+const char *nd_ocl_type_name(nd_dtype dtype) {
+    static const char *const names[ND_DTYPE_COUNT] = {
+        [ND_BOOL] = "uchar",     [ND_INT8] = "char",        [ND_INT16] = "short",
+        [ND_INT32] = "int",      [ND_INT64] = "long",       [ND_UINT8] = "uchar",
+        [ND_UINT16] = "ushort",  [ND_UINT32] = "uint",      [ND_UINT64] = "ulong",
+        [ND_FLOAT16] = "ushort", [ND_BFLOAT16] = "ushort",  [ND_FLOAT32] = "float",
+        [ND_FLOAT64] = "double", [ND_COMPLEX64] = "float2", [ND_COMPLEX128] = "double2",
+    };
+    return names[dtype];
+}
+
+const char *nd_code_type(nd_code *code, nd_dtype dtype, int width) {
+    const char *name = nd_ocl_type_name(dtype);
+    return width == 1 ? name : nd_code_phrase(code, "%s%d", name, width);
+}
+
+const char *nd_code_helper(nd_code *code, nd_helpers file, const char *name, nd_dtype dtype,
+                           int width) {
+    code->uses[dtype][__builtin_ctz(width)].helpers |= file;
+    return nd_code_phrase(code, "%s_%sx%d", name, nd_dtypes[dtype].name, width);
+}
+
+nd_value nd_value_constant(nd_code *code, nd_dtype dtype, nd_scalar constant) {
+    const char *type = nd_ocl_type_name(dtype);
+    uint64_t words[2];
+    memcpy(words, &constant, sizeof words);
+    const char *bits;
+    switch (nd_dtype_size(dtype)) {
+    case 1:
+        bits = nd_code_phrase(code, "(uchar)%u", constant.u8);
+        break;
+    case 2:
+        bits = nd_code_phrase(code, "(ushort)%u", constant.u16);
+        break;
+    case 4:
+        bits = nd_code_phrase(code, "0x%" PRIx32 "U", constant.u32);
+        break;
+    case 8:
+        bits = nd_code_phrase(code, "0x%" PRIx64 "UL", constant.u64);
+        break;
+    default:
+        bits = nd_code_phrase(code, "(ulong2)(0x%" PRIx64 "UL, 0x%" PRIx64 "UL)", constant.u64,
+                              words[1]);
+    }
+    return (nd_value){nd_code_phrase(code, "as_%s(%s)", type, bits), dtype, 1};
+}
+
+nd_value nd_value_lanes(nd_code *code, nd_dtype dtype, int width) {
+    const char *list = "0";
+    for (int lane = 1; lane < width; lane++)
+        list = nd_code_phrase(code, "%s, %d", list, lane);
+    const char *type = nd_code_type(code, dtype, width);
+    return (nd_value){nd_code_phrase(code, "((%s)(%s))", type, list), dtype, width};
+}
+
+nd_value nd_value_widen(nd_code *code, nd_value value, int width) {
+    if (value.width == width)
+        return value;
+    const char *type = nd_code_type(code, value.dtype, width);
+    return (nd_value){nd_code_phrase(code, "((%s)(%s))", type, value.text), value.dtype, width};
+}
+
+nd_value nd_value_apply(nd_code *code, nd_opcode op, const nd_value *arguments) {
+    int arity = nd_ops[op].arity;
+    nd_dtype dtype = arguments[arity - 1].dtype;
+    int width = 1;
+    for (int i = 0; i < arity; i++)
+        width = (int)nd_max(width, arguments[i].width);
+    code->uses[dtype][__builtin_ctz(width)].ops[op] = true;
+
+    const char *list = nd_value_widen(code, arguments[0], width).text;
+    for (int i = 1; i < arity; i++)
+        list = nd_code_phrase(code, "%s, %s", list, nd_value_widen(code, arguments[i], width).text);
+    const char *call = nd_code_phrase(code, "op_%s_%sx%d(%s)", nd_ops[op].name,
+                                      nd_dtypes[dtype].name, width, list);
+    return (nd_value){call, nd_op_result_dtype(op, dtype), width};
+}
+
+/* Calls a function of convert.cl, as instantiated for the float dtype `instance`. */
+static nd_value convert_by(nd_code *code, const char *name, nd_dtype instance, nd_value value,
+                           nd_dtype dtype) {
+    const char *function = nd_code_helper(code, ND_HELPERS_CONVERT, name, instance, value.width);
+    return (nd_value){nd_code_phrase(code, "%s(%s)", function, value.text), dtype, value.width};
+}
+
+static nd_value is_nonzero(nd_code *code, nd_value value) {
+    static const nd_scalar zero;
+    return ND_APPLY(code, NOT_EQUAL, value, nd_value_constant(code, value.dtype, zero));
+}
+
+static nd_value cast_complex(nd_code *code, nd_value value, nd_dtype dtype) {
+    const char *type = nd_ocl_type_name(dtype);
+    if (!nd_dtype_is_complex(dtype)) {
+        nd_value real = {nd_code_phrase(code, "(%s).x", value.text), nd_dtype_real(value.dtype), 1};
+        return nd_value_cast(code, real, dtype);
+    }
+    if (nd_dtype_is_complex(value.dtype))
+        return (nd_value){nd_code_phrase(code, "convert_%s(%s)", type, value.text), dtype, 1};
+    nd_value real = nd_value_cast(code, value, nd_dtype_real(dtype));
+    return (nd_value){nd_code_phrase(code, "((%s)(%s, 0.0F))", type, real.text), dtype, 1};
+}
+
+nd_value nd_value_cast(nd_code *code, nd_value value, nd_dtype dtype) {
+    nd_dtype from = value.dtype;
+    if (from == dtype)
+        return value;
+    if (nd_dtype_is_half(from)) {
+        const char *name = from == ND_FLOAT16 ? "from_float16" : "from_bfloat16";
+        return nd_value_cast(code, convert_by(code, name, ND_FLOAT32, value, ND_FLOAT32), dtype);
+    }
+    if (dtype == ND_BOOL)
+        return is_nonzero(code, value);
+    if (nd_dtype_is_complex(from) || nd_dtype_is_complex(dtype))
+        return cast_complex(code, value, dtype);
+    if (nd_dtype_is_half(dtype)) {
+        if (from == ND_FLOAT64 && dtype == ND_FLOAT16)
+            value = convert_by(code, "to_odd_float", from, value, ND_FLOAT32);
+        const char *name = dtype == ND_FLOAT16 ? "to_float16" : "to_bfloat16";
+        return convert_by(code, name, ND_FLOAT32, nd_value_cast(code, value, ND_FLOAT32), dtype);
+    }
+    if (nd_dtype_is_inexact(from) && nd_dtype_is_integer(dtype)) {
+        if (dtype == ND_UINT64)
+            return convert_by(code, "to_ulong", from, value, dtype);
+        value = dtype == ND_INT64 || dtype == ND_UINT32
+                    ? convert_by(code, "to_long", from, value, ND_INT64)
+                    : convert_by(code, "to_int", from, value, ND_INT32);
+        return nd_value_cast(code, value, dtype);
+    }
+    const char *type = nd_code_type(code, dtype, value.width);
+    return (nd_value){nd_code_phrase(code, "CONVERT(%s, %s)", type, value.text), dtype,
+                      value.width};
+}
+
+/* The elements in a vload or vstore. */
+static int parts_of(nd_place place) {
+    return nd_dtype_is_complex(place.dtype) ? 2 : place.width;
+}
+
+static const char *address_of(nd_code *code, nd_place place) {
+    const char *scale = nd_dtype_is_complex(place.dtype) ? "2 * " : "";
+    return nd_code_phrase(code, "%s + %s(%s)", place.pointer, scale, place.index);
+}
+
+nd_value nd_place_load(nd_code *code, nd_place place) {
+    nd_value value = {NULL, place.dtype, place.width};
+    const char *address = address_of(code, place);
+    if (parts_of(place) == 1)
+        value.text = nd_code_phrase(code, "*(%s)", address);
+    else if (place.width == 1 || !place.stride)
+        value.text = nd_code_phrase(code, "LOAD(%d, %s)", parts_of(place), address);
+    else
+        value.text = nd_code_phrase(
+            code, "%s(%s, %s)",
+            nd_code_helper(code, ND_HELPERS_ACCESS, "gather", place.dtype, place.width), address,
+            place.stride);
+    return place.dtype == ND_BOOL ? is_nonzero(code, value) : value;
+}
+
+void nd_place_store(nd_code *code, nd_place place, nd_value value) {
+    const char *address = address_of(code, place);
+    const char *text = nd_value_widen(code, value, place.width).text;
+    if (parts_of(place) == 1)
+        nd_code_add(code, "*(%s) = %s;\n", address, text);
+    else if (place.width == 1 || !place.stride)
+        nd_code_add(code, "STORE(%d, %s, %s);\n", parts_of(place), address, text);
+    else
+        nd_code_add(code, "%s(%s, %s, %s);\n",
+                    nd_code_helper(code, ND_HELPERS_ACCESS, "scatter", place.dtype, place.width),
+                    address, place.stride, text);
+}
