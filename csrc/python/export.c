@@ -166,6 +166,7 @@ static int pin(ndpy_array *array, nd_storage *storage) {
 static int array_get_buffer(PyObject *self, Py_buffer *buffer, int flags) {
     ndpy_array *array = (ndpy_array *)self;
     buffer->obj = NULL;
+    interrupted = NULL;
     if (ndpy_array_check_open(array) < 0)
         return -1;
     if (!array->device->is_host) {
@@ -175,9 +176,11 @@ static int array_get_buffer(PyObject *self, Py_buffer *buffer, int flags) {
         return -1;
     }
     export_object *export = begin_export(array);
-    interrupted = !export && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt) ? array : NULL;
-    if (!export)
+    if (!export) {
+        if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt))
+            interrupted = array;
         return -1;
+    }
     int result = export_get_buffer((PyObject *)export, buffer, flags);
     if (result == 0 && outlives_its_request(flags) && (result = pin(array, export->storage)) < 0)
         PyBuffer_Release(buffer);

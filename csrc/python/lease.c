@@ -157,9 +157,8 @@ fail:
 
 static int write_back(ndpy_lease *self) {
     nd_storage *storage = self->held.view.storage;
-    /* A write through an export does not show in the version. */
-    bool may_have_changed = storage->version != self->first_version || storage->device->is_host ||
-                            storage->device->unified;
+    bool may_have_changed =
+        storage->version != self->first_version || nd_storage_is_shared(storage);
     if (!may_have_changed || !PyArray_ISWRITEABLE(self->host))
         return 0;
     PyArrayObject *values = ndpy_download(&self->held.view);
