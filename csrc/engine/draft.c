@@ -11,6 +11,7 @@
 #define TINY_ROW 64
 #define SHORT_ROW 16384
 #define LONG_ROW (1 << 20)
+#define MANY_ROWS 1024
 
 static nd_draft *spare;
 
@@ -262,8 +263,9 @@ static bool worth_staging(const nd_draft *draft) {
     for (int k = 0; k < draft->ndim; k++)
         *(draft->reduced >> k & 1 ? &row : &rows) *= draft->shape[k];
     if (row_is_innermost(draft))
-        return row <= SHORT_ROW || (row <= LONG_ROW && rows >= 16);
-    return row <= TINY_ROW || (row <= SHORT_ROW && rows >= 1024);
+        return row <= SHORT_ROW ||
+               (row <= LONG_ROW && rows >= (draft->device->is_accelerator ? MANY_ROWS : 16));
+    return row <= TINY_ROW || (row <= SHORT_ROW && rows >= MANY_ROWS);
 }
 
 /* Whether the kernel would be within all limits if it were closed with `target` stored. */

@@ -26,10 +26,20 @@ int ndpy_parse_integer(PyObject *value, int64_t *integer);
 /* An integer or a sequence of them, which may be negative. */
 int ndpy_parse_shape(PyObject *value, nd_shape *shape);
 
-/* Raises NumPy's AxisError outside [-ndim, ndim). */
+/* Both raise NumPy's AxisError outside [-ndim, ndim). */
+int ndpy_normalize_axis(int64_t given, int ndim, int *axis);
 int ndpy_parse_axis(PyObject *value, int ndim, int *axis);
 
-/* An axis or a sequence of distinct ones; NULL is all of them. */
+/* An axis or a sequence of distinct ones, as a list in the order given and as a set. */
+int ndpy_parse_axis_list(PyObject *value, int ndim, nd_shape *list, nd_axes *axes);
+
+/* The set alone; NULL is all axes. */
 int ndpy_parse_axes(PyObject *value, int ndim, nd_axes *axes);
 
+/* One of the letters in `allowed`; NULL gives the first. */
+int ndpy_parse_order(PyObject *value, const char *allowed, char *order);
+
 PyObject *ndpy_tuple_of(int count, const int64_t *values);
+
+/* Counts a negative index from the end; IndexError if it is out of range for `axis`. */
+int ndpy_normalize_index(int64_t *index, int64_t length, int axis);

@@ -13,6 +13,10 @@ typedef enum {
     NDPY_SCALAR = 2 | NDPY_READ_ONLY,
 } ndpy_array_flags;
 
+static inline bool ndpy_flags_scalar(unsigned flags) {
+    return (flags & NDPY_SCALAR) == NDPY_SCALAR;
+}
+
 /* Nothing in `view` ever changes, except that closing takes its storage away. */
 typedef struct {
     ndpy_resource resource;
@@ -51,6 +55,9 @@ ndpy_array *ndpy_array_wrap(const nd_view *view, unsigned flags, PyObject *owner
 /* An array on new storage that has no memory yet. `order` is as for nd_strides_dense. */
 ndpy_array *ndpy_array_new(nd_device *device, nd_dtype dtype, int ndim, const int64_t *shape,
                            const int *order, PyObject *owner);
+
+/* The nesting of axes that the letter 'K', 'A', 'C' or 'F' means for a new array like `view`. */
+void ndpy_order_like(const nd_view *view, char letter, int *order);
 
 /* A copy on any device, with any dtype. `order` is 'K', 'A', 'C' or 'F'. */
 ndpy_array *ndpy_array_copy(ndpy_array *array, nd_device *device, nd_dtype dtype, char order,

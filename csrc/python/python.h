@@ -39,6 +39,9 @@ static inline int ndpy_check(nd_status status) {
     return -1;
 }
 
+/* A class from numpy.exceptions. */
+PyObject *ndpy_numpy_exception(const char *name);
+
 /* module.c */
 
 /* Adds methods or attributes to a type that is ready, so that each file lists its own. */

@@ -1,0 +1,103 @@
+/* Private functions for the parts of ndres that are written in Python. They check their arguments
+ * as public ones do, since nothing stops a program from calling them. */
+#include "python/operations.h"
+
+#include "python/device.h"
+#include "python/sharing.h"
+
+static PyObject *count_fallback(PyObject *module, PyObject *name) {
+    nd_device *device = ndpy_parse_device(name);
+    if (!device)
+        return NULL;
+    device->stats.fallbacks++;
+    Py_RETURN_NONE;
+}
+
+static PyObject *as_result(PyObject *module, PyObject *args) {
+    PyObject *value;
+    ndpy_array *operand;
+    int scalar;
+    if (!PyArg_ParseTuple(args, "OO!p", &value, &ndpy_ArrayType, &operand, &scalar))
+        return NULL;
+    ndpy_array *result = ndpy_operand(value, operand->device);
+    if (!result)
+        return NULL;
+    unsigned flags = scalar && result->view.ndim == 0 ? NDPY_SCALAR : result->flags;
+    Py_SETREF(result, ndpy_array_wrap(&result->view, flags, (PyObject *)operand));
+    return (PyObject *)result;
+}
+
+static bool lies_within(const nd_view *view, int64_t nbytes) {
+    int64_t itemsize = nd_dtype_size(view->dtype);
+    int64_t low = view->offset;
+    int64_t high = view->offset;
+    bool fits = view->offset % itemsize == 0;
+    for (int axis = 0; axis < view->ndim; axis++) {
+        int64_t reach;
+        fits &= view->strides[axis] % itemsize == 0 &&
+                !__builtin_mul_overflow(view->strides[axis], view->shape[axis] - 1, &reach) &&
+                !__builtin_add_overflow(reach < 0 ? low : high, reach, reach < 0 ? &low : &high);
+    }
+    return fits && low >= 0 && high <= nbytes - itemsize;
+}
+
+static PyObject *restride(PyObject *module, PyObject *args) {
+    ndpy_array *array;
+    PyObject *given[3];
+    long long offset;
+    int read_only = 0;
+    nd_dtype dtype;
+    nd_shape shape;
+    nd_shape strides;
+    int64_t nbytes;
+    if (!PyArg_ParseTuple(args, "O!OOOL|p", &ndpy_ArrayType, &array, &given[0], &given[1],
+                          &given[2], &offset, &read_only) ||
+        ndpy_parse_dtype(given[0], ND_NO_DTYPE, &dtype) < 0 ||
+        ndpy_parse_shape(given[1], &shape) < 0 || ndpy_parse_shape(given[2], &strides) < 0 ||
+        ndpy_check(nd_shape_bytes(shape.ndim, shape.sizes, dtype, &nbytes)) < 0 ||
+        ndpy_array_check_open(array) < 0)
+        return NULL;
+    if (shape.ndim != strides.ndim)
+        return PyErr_Format(PyExc_ValueError, "there must be one stride for each axis");
+    const nd_storage *storage = array->view.storage;
+    nd_view view = {NULL, dtype, shape.ndim, nbytes ? offset : 0, shape.sizes, strides.sizes};
+    for (int axis = 0; axis < shape.ndim; axis++)
+        if (nbytes == 0 || (shape.sizes[axis] == 1 && strides.sizes[axis] % nd_dtype_size(dtype)))
+            strides.sizes[axis] = nd_dtype_size(dtype);
+    bool aligned = (uintptr_t)storage->host % nd_dtype_size(nd_dtype_real(dtype)) == 0;
+    if (nbytes && !(aligned && lies_within(&view, storage->nbytes)))
+        return PyErr_Format(PyExc_ValueError,
+                            "the view is not aligned for %s, or reaches outside the array's memory",
+                            nd_dtypes[dtype].name);
+    nd_region region = nd_view_region(&view);
+    return ndpy_array_view(array, &view,
+                           read_only || nd_region_may_repeat(&region) ? NDPY_READ_ONLY : 0);
+}
+
+static PyObject *storage_id(PyObject *module, PyObject *object) {
+    ndpy_array *array = ndpy_operand(object, NULL);
+    PyObject *id = array ? PyLong_FromVoidPtr(array->view.storage) : NULL;
+    Py_XDECREF(array);
+    return id;
+}
+
+static PyObject *is_scalar(PyObject *module, PyObject *object) {
+    return PyBool_FromLong(ndpy_is_array(object) &&
+                           ndpy_flags_scalar(((ndpy_array *)object)->flags));
+}
+
+static PyMethodDef functions[] = {
+    {"_count_fallback", count_fallback, METH_O, "_count_fallback(device)"},
+    {"_as_result", as_result, METH_VARARGS,
+     "_as_result(value, operand, scalar): on the operand's device, owned as a result of it"},
+    {"_restride", restride, METH_VARARGS,
+     "_restride(x, dtype, shape, strides, offset, read_only=False): a view of x's storage, in "
+     "bytes"},
+    {"_storage_id", storage_id, METH_O, "_storage_id(x): the same for all views of one storage"},
+    {"_is_scalar", is_scalar, METH_O, "_is_scalar(x): whether x stands for a NumPy scalar"},
+    {NULL},
+};
+
+int ndpy_support_init(PyObject *module) {
+    return PyModule_AddFunctions(module, functions);
+}
