@@ -10,7 +10,7 @@ typedef struct {
     cl_device_id id;
     bool cpu_shapes;  /* kernels are shaped for a CPU driver, not for a GPU */
     bool use_clblast; /* unless it is missing */
-    bool exact_divide, has_fma;
+    bool exact_divide;
     int compute_units;
     int native_floats; /* in one vector register */
     int max_group;     /* work-items along one dimension */

@@ -33,6 +33,12 @@ static int column_of(nd_dtype dtype) {
     return nd_dtype_is_integer(dtype) ? ON_INTEGER : ON_FLOAT;
 }
 
+/* Whether vector_math.cl replaces the library function of this row. */
+static bool has_vector_version(nd_code *code, const definition *row, int width) {
+    return row->function && width > 1 &&
+           strstr(ND_SOURCE_VECTOR_MATH, nd_code_phrase(code, "F(vector_%s)", row->function));
+}
+
 static void define_op(nd_code *code, nd_opcode op, nd_dtype dtype, int width, nd_text *source) {
     const nd_op_info *info = &nd_ops[op];
     const definition *row = &definitions[op][column_of(dtype)];
@@ -42,12 +48,16 @@ static void define_op(nd_code *code, nd_opcode op, nd_dtype dtype, int width, nd
         nd_text_add(source, "%s%s %c", i ? ", " : "",
                     nd_code_type(code, nd_op_argument_dtype(op, dtype, i), width), 'a' + i);
     bool gives_truth = info->rule == ND_RULE_COMPARE || info->rule == ND_RULE_PREDICATE;
-    if (row->function)
-        nd_text_add(source, ") { return %s(%s)(%.*s); }\n",
-                    nd_dtype_is_complex(dtype) ? "CLIB" : "LIB", row->function, 3 * info->arity - 2,
-                    "a, b, c");
-    else
+    if (!row->function) {
         nd_text_add(source, ") { return %s(%s); }\n", gives_truth ? "BOOL" : "", row->expression);
+        return;
+    }
+    const char *function = row->function;
+    if (nd_dtype_is_complex(dtype))
+        function = nd_code_phrase(code, "CLIB(%s)", function);
+    else if (has_vector_version(code, row, width))
+        function = nd_code_phrase(code, "F(vector_%s)", function);
+    nd_text_add(source, ") { return %s(%.*s); }\n", function, 3 * info->arity - 2, "a, b, c");
 }
 
 static void define_dialect(nd_code *code, nd_dtype dtype, int width, nd_text *source) {
@@ -74,20 +84,23 @@ static void define_instance(nd_code *code, nd_dtype dtype, int width, nd_text *s
     int column = column_of(dtype);
     bool any_op = false;
     bool calls_functions = false;
+    bool calls_vector_math = false;
     for (int op = 0; op < ND_OP_COUNT; op++) {
         const definition *row = &definitions[op][column];
-        any_op |= ops[op];
-        if (ops[op])
-            calls_functions |=
-                row->function ? column == ON_COMPLEX : !!strstr(row->expression, "F(");
+        if (!ops[op])
+            continue;
+        any_op = true;
+        calls_functions |= row->function ? column == ON_COMPLEX : !!strstr(row->expression, "F(");
+        calls_vector_math |= has_vector_version(code, row, width);
     }
     if (!any_op && !helpers)
         return;
 
     define_dialect(code, dtype, width, source);
-    nd_text_add(source, "%s%s%s%s", helpers & ND_HELPERS_ACCESS ? ND_SOURCE_ACCESS : "",
+    nd_text_add(source, "%s%s%s%s%s", helpers & ND_HELPERS_ACCESS ? ND_SOURCE_ACCESS : "",
                 helpers & ND_HELPERS_CONVERT ? ND_SOURCE_CONVERT : "",
                 helpers & ND_HELPERS_SUM ? ND_SOURCE_SUM : "",
+                calls_vector_math ? ND_SOURCE_VECTOR_MATH : "",
                 calls_functions ? scalar_functions[column] : "");
     for (int op = 0; op < ND_OP_COUNT; op++)
         if (ops[op])

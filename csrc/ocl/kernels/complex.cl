@@ -77,15 +77,16 @@ OUTLINED T F(cpow)(T a, T b) {
                       RE(b) * IM(logarithm) + IM(b) * RE(logarithm)));
 }
 
+/* Halving comes first unless it could underflow. */
+FUNCTION R F(times_half_exp)(R factor, R x) {
+    return fabs(factor) > TINY_PART ? F(times_exp)(factor / 2, x) : F(times_exp)(factor, x) / 2;
+}
+
 /* (cosh(x) * even, sinh(x) * odd) */
 OUTLINED T F(hyperbolic_pair)(R x, R even, R odd) {
     if (!(fabs(x) > EXP_LIMIT))
         return CX(cosh(x) * even, sinh(x) * odd);
-    /* Halving comes first only where it cannot underflow. */
-    R before = fabs(odd) > TINY_PART && fabs(even) > TINY_PART ? RK(0.5) : RK(1);
-    odd = x < 0 ? -odd : odd;
-    return CX(F(times_exp)(even * before, fabs(x)), F(times_exp)(odd * before, fabs(x))) *
-           (RK(0.5) / before);
+    return CX(F(times_half_exp)(even, fabs(x)), F(times_half_exp)(x < 0 ? -odd : odd, fabs(x)));
 }
 
 OUTLINED T F(ccosh)(T a) {

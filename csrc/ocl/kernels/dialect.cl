@@ -30,6 +30,6 @@
 #else
 #define V(type) PASTE(type, WIDTH)
 #define BOOL(truth) CONVERT(V(uchar), -(truth))
-#define ANY(truth) any(truth)
+#define ANY(truth) (PASTE(OR_OF_, WIDTH)(truth) < 0)
 #define WRAP(a, op, b) AS(T, AS(UNSIGNED, a) op AS(UNSIGNED, b))
 #endif

@@ -13,7 +13,6 @@
 #define STORE(count, address, x) PASTE(vstore, count)(x, 0, address)
 
 #define FUNCTION static inline __attribute__((always_inline))
-#define LIB(name) name
 #define K(x) ((T)(x))
 #define RK(x) ((R)(x))
 #define RE(a) (a).x
@@ -22,3 +21,9 @@
 #define NEVER ((MASK)(0))
 #define TRUTH(a) (CONVERT(MASK, a) != NEVER)
 #define ALWAYS (NEVER == NEVER)
+
+/* PoCL's any() branches on each pair of lanes. */
+#define OR_OF_2(a) ((a).lo | (a).hi)
+#define OR_OF_4(a) OR_OF_2((a).lo | (a).hi)
+#define OR_OF_8(a) OR_OF_4((a).lo | (a).hi)
+#define OR_OF_16(a) OR_OF_8((a).lo | (a).hi)
