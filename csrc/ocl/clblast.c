@@ -10,9 +10,6 @@
 #define PADDING 128                           /* the most that CLBlast adds to a side of a matrix */
 #define LARGE_MATRIX_WORK ((double)(1 << 27)) /* fills a device without the help of a batch */
 
-typedef int nd_clblast_status;
-typedef unsigned nd_clblast_layout, nd_clblast_transpose, nd_clblast_precision;
-
 enum {
 #define ND_CL_CONSTANT(name, value) name = (value),
 #define ND_CL_FUNCTION(result, name, parameters)
@@ -53,55 +50,6 @@ void nd_clblast_shutdown(void) {
     nd_ocl_compiler_leave(token);
 }
 
-static double end_of(const nd_matrices *x, int64_t batch, int64_t rows, int64_t columns) {
-    return (double)x->offset + (double)batch * (double)x->batch_stride +
-           (double)(rows * x->row_stride + columns * x->column_stride);
-}
-
-static double padded_size(int64_t rows, int64_t columns) {
-    return (double)(rows + PADDING) * (double)(columns + PADDING);
-}
-
-static bool is_one_by_one(const nd_gemm *g) {
-    return g->batch == 1 || (double)g->m * (double)g->n * (double)g->k >= LARGE_MATRIX_WORK;
-}
-
-/* CLBlast turns sizes and offsets, those of its temporaries too, into int with no check. */
-bool nd_clblast_accepts(const nd_ocl_device *device, const nd_gemm *g) {
-    double temporaries =
-        (padded_size(g->m, g->k) + padded_size(g->k, g->n) + padded_size(g->m, g->n)) *
-        (is_one_by_one(g) ? 1 : (double)g->batch);
-    return device->use_clblast && nd_dtype_is_inexact(g->dtype) && g->a.batch_stride >= 0 &&
-           g->b.batch_stride >= 0 && end_of(&g->a, g->batch - 1, g->m, g->k) < INT32_MAX &&
-           end_of(&g->b, g->batch - 1, g->k, g->n) < INT32_MAX &&
-           end_of(&g->c, g->batch - 1, g->m, g->n) < INT32_MAX && temporaries < INT32_MAX &&
-           temporaries * nd_dtype_size(g->dtype) < (double)device->largest_buffer &&
-           !nd_clblast_load();
-}
-
-/* CLBlast's defaults for CPUs are several times slower than a register tile for each work-item. */
-static nd_clblast_status tune_for_cpu(const nd_ocl_device *device, nd_dtype dtype) {
-    static const nd_clblast_precision precisions[ND_DTYPE_COUNT] = {
-        [ND_FLOAT32] = CLBlastPrecisionSingle,
-        [ND_FLOAT64] = CLBlastPrecisionDouble,
-        [ND_COMPLEX64] = CLBlastPrecisionComplexSingle,
-        [ND_COMPLEX128] = CLBlastPrecisionComplexDouble,
-    };
-    size_t register_floats = device->native_floats >= 16 ? 16 : 8;
-    size_t vector = register_floats * sizeof(float) / nd_dtype_size(dtype);
-    size_t columns = register_floats == 16 ? 8 : 4;
-    const char *names[] = {"GEMMK", "KREG", "KWG", "KWI", "MDIMA", "MDIMC", "MWG", "NDIMB",
-                           "NDIMC", "NWG",  "SA",  "SB",  "STRM",  "STRN",  "VWM", "VWN"};
-    size_t values[] = {0, 1, 32, 8, 1, 1, 2 * vector, 1, 1, columns, 0, 0, 0, 0, vector, 1};
-    nd_clblast_status status = api.CLBlastOverrideParameters(device->id, "Xgemm", precisions[dtype],
-                                                             ND_COUNT(names), names, values);
-    const char *threshold_name = "XGEMM_MIN_INDIRECT_SIZE";
-    size_t threshold = 1;
-    return status ? status
-                  : api.CLBlastOverrideParameters(device->id, "GemmRoutine", precisions[dtype], 1,
-                                                  &threshold_name, &threshold);
-}
-
 static bool is_row_major(const nd_matrices *x, int64_t columns) {
     return x->column_stride == 1 && x->row_stride >= columns;
 }
@@ -112,6 +60,62 @@ static nd_clblast_transpose transpose_of(const nd_matrices *x, int64_t columns) 
 
 static size_t leading(const nd_matrices *x, int64_t columns) {
     return is_row_major(x, columns) ? x->row_stride : x->column_stride;
+}
+
+/* CLBlast turns sizes and offsets into int with no check. */
+static bool is_addressable(const nd_matrices *x, int64_t batch, int64_t rows, int64_t columns) {
+    double end = (double)x->offset + (double)(batch - 1) * (double)x->batch_stride +
+                 (double)(rows * x->row_stride + columns * x->column_stride);
+    bool lines_are_apart = is_row_major(x, columns) || x->column_stride >= rows;
+    return lines_are_apart && x->batch_stride >= 0 && end < INT32_MAX;
+}
+
+static double padded_size(int64_t rows, int64_t columns) {
+    return (double)(rows + PADDING) * (double)(columns + PADDING);
+}
+
+static bool is_one_by_one(const nd_gemm *g) {
+    return g->batch == 1 || (double)g->m * (double)g->n * (double)g->k >= LARGE_MATRIX_WORK;
+}
+
+bool nd_clblast_accepts(const nd_ocl_device *device, const nd_gemm *g) {
+    if (!device->use_clblast || !nd_dtype_is_inexact(g->dtype))
+        return false;
+    if (device->cpu_shapes && !is_one_by_one(g))
+        return false; /* on a CPU its batched routine is four times slower than our kernel */
+    double temporaries =
+        (padded_size(g->m, g->k) + padded_size(g->k, g->n) + padded_size(g->m, g->n)) *
+        (is_one_by_one(g) ? 1 : (double)g->batch);
+    return is_addressable(&g->a, g->batch, g->m, g->k) &&
+           is_addressable(&g->b, g->batch, g->k, g->n) &&
+           is_addressable(&g->c, g->batch, g->m, g->n) && temporaries < INT32_MAX &&
+           temporaries * nd_dtype_size(g->dtype) < (double)device->largest_buffer &&
+           !nd_clblast_load();
+}
+
+/* CLBlast's defaults for CPUs are several times slower than a register tile for each work-item.
+ * Vectors wider than a register would make its builds print warnings. */
+static nd_clblast_status tune_for_cpu(const nd_ocl_device *device, nd_dtype dtype) {
+    static const nd_clblast_precision precisions[ND_DTYPE_COUNT] = {
+        [ND_FLOAT32] = CLBlastPrecisionSingle,
+        [ND_FLOAT64] = CLBlastPrecisionDouble,
+        [ND_COMPLEX64] = CLBlastPrecisionComplexSingle,
+        [ND_COMPLEX128] = CLBlastPrecisionComplexDouble,
+    };
+    size_t register_floats = device->native_floats >= 16 ? 16 : 8;
+    size_t vector = register_floats * sizeof(float) / nd_dtype_size(dtype);
+    size_t rows = 32 * sizeof(float) / nd_dtype_size(dtype);
+    size_t columns = register_floats == 16 ? 8 : 4;
+    const char *names[] = {"GEMMK", "KREG", "KWG", "KWI", "MDIMA", "MDIMC", "MWG", "NDIMB",
+                           "NDIMC", "NWG",  "SA",  "SB",  "STRM",  "STRN",  "VWM", "VWN"};
+    size_t values[] = {0, 1, 32, 8, 1, 1, rows, 1, 1, columns, 0, 0, 0, 0, vector, 1};
+    nd_clblast_status status = api.CLBlastOverrideParameters(device->id, "Xgemm", precisions[dtype],
+                                                             ND_COUNT(names), names, values);
+    const char *threshold_name = "XGEMM_MIN_INDIRECT_SIZE";
+    size_t threshold = 1;
+    return status ? status
+                  : api.CLBlastOverrideParameters(device->id, "GemmRoutine", precisions[dtype], 1,
+                                                  &threshold_name, &threshold);
 }
 
 #define SHAPE(g)                                                                                   \

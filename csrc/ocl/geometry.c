@@ -9,7 +9,6 @@
 #define SHORTEST_PART 128
 #define ENOUGH_ROWS 32          /* to keep threads busy without splitting */
 #define ENOUGH_ROWS_ACROSS 1024 /* likewise, where a work-item needs many neighbouring rows */
-#define TRANSPOSED_RUN 128      /* cache lines of a transposed operand that a tile keeps in use */
 
 /* GPU */
 #define ENOUGH_GROUPS 128
@@ -38,6 +37,15 @@ static void grow_tiles(const nd_kernel *kernel, const nd_ocl_form *form, int fir
     }
 }
 
+/* How many cache lines of a transposed operand a tile can keep in use. Few fit if they are a
+ * multiple of a large power of two apart. */
+static int64_t transposed_run(const nd_kernel *kernel, const nd_ocl_form *form) {
+    for (int i = 0; i < kernel->operand_count; i++)
+        if (form->steps[i] == ND_STEP_ANY && kernel->operands[i].strides[form->lane] % 1024 == 0)
+            return 16;
+    return 128;
+}
+
 static void choose_tiles(const nd_ocl_device *device, const nd_kernel *kernel,
                          const nd_ocl_form *form, nd_ocl_geometry *geometry) {
     int64_t *tile = geometry->tile;
@@ -64,8 +72,8 @@ static void choose_tiles(const nd_ocl_device *device, const nd_kernel *kernel,
         if (across) /* memory streams best in long runs: make no more than threads need */
             tile[form->lane] =
                 nd_min(nd_ceil_div(kernel->shape[form->lane], device->compute_units), 1024);
-        grow_tiles(kernel, form, 0, kernel->kept, budget, transposed ? TRANSPOSED_RUN : INT64_MAX,
-                   tile);
+        grow_tiles(kernel, form, 0, kernel->kept, budget,
+                   transposed ? transposed_run(kernel, form) : INT64_MAX, tile);
     }
 
     tile[form->lane] = nd_ceil_div(tile[form->lane], form->width) * form->width;

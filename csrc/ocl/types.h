@@ -19,6 +19,10 @@ typedef struct _cl_kernel *cl_kernel;
 typedef struct _cl_event *cl_event;
 // NOLINTEND(bugprone-reserved-identifier)
 
+/* Enumerations in CLBlast's header. */
+typedef int nd_clblast_status;
+typedef unsigned nd_clblast_layout, nd_clblast_transpose, nd_clblast_precision;
+
 /* Passed by value as cl_float2 and cl_double2 are. */
 typedef struct {
     _Alignas(8) float parts[2];
