@@ -76,7 +76,7 @@ static ndpy_array *parse_buffer(PyObject *value) {
     return NULL;
 }
 
-static PyObject *like(PyObject *unused, NDPY_PARAMETERS) {
+static PyObject *like(PyObject *type, NDPY_PARAMETERS) {
     static const ndpy_signature signature = {"like", 1, 1, {"buffer", "zero", "device", "manager"}};
     PyObject *values[4];
     bool zero;
@@ -91,7 +91,7 @@ static PyObject *like(PyObject *unused, NDPY_PARAMETERS) {
                     values[3] ? values[3] : values[0]);
 }
 
-static PyObject *from_data(PyObject *unused, NDPY_PARAMETERS) {
+static PyObject *from_data(PyObject *type, NDPY_PARAMETERS) {
     static const ndpy_signature signature = {
         "from_data", 1, 2, {"values", "dtype", "copy", "device", "manager"}};
     PyObject *values[5];
@@ -131,7 +131,7 @@ static PyObject *read_bytes(PyObject *bytes, nd_dtype dtype, PyObject *offset_va
     return PyArray_FromBuffer(bytes, descr, length, offset * itemsize);
 }
 
-static PyObject *from_bytes(PyObject *unused, NDPY_PARAMETERS) {
+static PyObject *from_bytes(PyObject *type, NDPY_PARAMETERS) {
     static const ndpy_signature signature = {
         "from_bytes", 2, 4, {"obj", "dtype", "offset", "length", "manager"}};
     PyObject *values[5];
@@ -184,7 +184,7 @@ static int parse_strides(PyObject *value, const nd_shape *shape, nd_shape *strid
     return -1;
 }
 
-static PyObject *from_buffer(PyObject *unused, NDPY_PARAMETERS) {
+static PyObject *from_buffer(PyObject *type, NDPY_PARAMETERS) {
     static const ndpy_signature signature = {
         "from_buffer", 2, 4, {"buffer", "shape", "strides", "offset"}};
     PyObject *values[4];
@@ -233,27 +233,34 @@ static PyObject *get_buffer(PyObject *self, void *unused) {
                                       (extent.high - extent.low) / region.itemsize, self);
 }
 
-static PyMethodDef buffer_functions[] = {
-    NDPY_FUNCTION("from_data", from_data,
-                  "from_data(values, dtype=None, *, copy=True, device=None, manager=None)\n--\n\n"
-                  "A buffer of whatever nd.array takes, flattened in C order.\n\n"
-                  "With copy=False it shares their memory, or raises ValueError."),
-    NDPY_FUNCTION("from_bytes", from_bytes,
-                  "from_bytes(obj, dtype, offset=0, length=None, *, manager=None)\n--\n\n"
-                  "A buffer on `cpu` over the memory of a bytes-like object, without a copy.\n\n"
-                  "`offset` and `length` count elements."),
-    NDPY_FUNCTION("like", like,
-                  "like(buffer, *, zero=True, device=None, manager=None)\n--\n\n"
-                  "A new buffer with the length, dtype and device of another."),
+#define CLASS_METHOD(name, function, doc)                                                          \
+    {                                                                                              \
+        name, (PyCFunction)(void (*)(void))(function), METH_FASTCALL | METH_KEYWORDS | METH_CLASS, \
+            doc                                                                                    \
+    }
+
+static PyMethodDef buffer_methods[] = {
+    CLASS_METHOD(
+        "from_data", from_data,
+        "from_data($type, /, values, dtype=None, *, copy=True, device=None, manager=None)\n--\n\n"
+        "A buffer of whatever nd.array takes, flattened in C order.\n\n"
+        "With copy=False it shares their memory, or raises ValueError."),
+    CLASS_METHOD("from_bytes", from_bytes,
+                 "from_bytes($type, /, obj, dtype, offset=0, length=None, *, manager=None)\n--\n\n"
+                 "A buffer on `cpu` over the memory of a bytes-like object, without a copy.\n\n"
+                 "`offset` and `length` count elements."),
+    CLASS_METHOD("like", like,
+                 "like($type, /, buffer, *, zero=True, device=None, manager=None)\n--\n\n"
+                 "A new buffer with the length, dtype and device of another."),
     {0},
 };
 
-static PyMethodDef array_functions[] = {
-    NDPY_FUNCTION("from_buffer", from_buffer,
-                  "from_buffer(buffer, shape, strides=None, offset=0)\n--\n\n"
-                  "An array on the memory of a DataBuffer.\n\n"
-                  "`strides` and `offset` count elements. The array is read-only if an\n"
-                  "element may appear in it twice."),
+static PyMethodDef array_methods[] = {
+    CLASS_METHOD("from_buffer", from_buffer,
+                 "from_buffer($type, /, buffer, shape, strides=None, offset=0)\n--\n\n"
+                 "An array on the memory of a DataBuffer.\n\n"
+                 "`strides` and `offset` count elements. The array is read-only if an\n"
+                 "element may appear in it twice."),
     {0},
 };
 
@@ -263,23 +270,9 @@ static PyGetSetDef array_attributes[] = {
     {0},
 };
 
-/* A built-in function does not bind to an instance, so it serves as a static method. */
-static int add_static_methods(PyTypeObject *type, PyMethodDef *functions) {
-    for (PyMethodDef *definition = functions; definition->ml_name; definition++) {
-        PyObject *function = PyCFunction_New(definition, NULL);
-        int result =
-            function ? PyDict_SetItemString(type->tp_dict, definition->ml_name, function) : -1;
-        Py_XDECREF(function);
-        if (result < 0)
-            return -1;
-    }
-    PyType_Modified(type);
-    return 0;
-}
-
 int ndpy_buffer_creation_init(void) {
-    if (add_static_methods(&ndpy_BufferType, buffer_functions) < 0 ||
-        add_static_methods(&ndpy_ArrayType, array_functions) < 0)
+    if (ndpy_add_methods(&ndpy_BufferType, buffer_methods) < 0 ||
+        ndpy_add_methods(&ndpy_ArrayType, array_methods) < 0)
         return -1;
     return ndpy_add_attributes(&ndpy_ArrayType, array_attributes);
 }

@@ -218,8 +218,7 @@ static PyArrayObject *share_with_numpy(ndpy_array *array) {
 PyArrayObject *ndpy_download(const nd_view *view) {
     int order[ND_MAX_RANK];
     int64_t strides[ND_MAX_RANK];
-    const int64_t *own_strides = view->strides;
-    nd_strides_order(view->ndim, view->shape, 1, &own_strides, order);
+    ndpy_order_like(view, 'K', order);
     nd_strides_dense(view->ndim, view->shape, order, nd_dtype_size(view->dtype), strides);
     PyArrayObject *result = new_numpy(view->dtype, view->ndim, view->shape, strides, NULL, 0);
     if (!result || nd_view_size(view) == 0)

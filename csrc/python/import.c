@@ -4,11 +4,11 @@
 #include "python/arguments.h"
 #include "python/buffer.h"
 #include "python/dtypes.h"
+#include "python/lists.h"
 #include "python/manager.h"
 #include "python/sharing.h"
 
 #define DIRECT_COPY_BYTES (256 << 10) /* beyond this, the engine's threads are faster */
-#define SHORT_LIST 128
 
 static void *refuse_copy(const char *reason) {
     return PyErr_Format(PyExc_ValueError, "copy=False, but a copy cannot be avoided: %s", reason);
@@ -30,8 +30,7 @@ static ndpy_array *fill_directly(ndpy_array *result, const void *data, int64_t n
 static ndpy_array *copy_view(const nd_view *from, nd_dtype dtype, nd_device *device,
                              PyObject *owner) {
     int order[ND_MAX_RANK];
-    const int64_t *strides = from->strides;
-    nd_strides_order(from->ndim, from->shape, 1, &strides, order);
+    ndpy_order_like(from, 'K', order);
     ndpy_array *result = ndpy_array_new(device, dtype, from->ndim, from->shape, order, owner);
     return result ? ndpy_array_if_ok(result, nd_engine_copy(from, &result->view)) : NULL;
 }
@@ -174,87 +173,19 @@ static ndpy_array *import_own(ndpy_array *source, nd_dtype dtype, nd_device *dev
     return copy_view(&source->view, dtype, device, owner);
 }
 
-typedef union {
-    double real;
-    int64_t integer;
-} list_item;
-
-/* Reads a short list of floats, or of integers, sooner than NumPy has found its dtype. */
-static nd_dtype read_short_list(PyObject *list, list_item *items) {
-    Py_ssize_t count = PySequence_Fast_GET_SIZE(list);
-    PyObject **objects = PySequence_Fast_ITEMS(list);
-    if (count == 0 || count > SHORT_LIST)
-        return ND_NO_DTYPE;
-    bool is_real = PyFloat_CheckExact(objects[0]);
-    for (Py_ssize_t i = 0; i < count; i++) {
-        int overflow = 0;
-        if (!Py_IS_TYPE(objects[i], is_real ? &PyFloat_Type : &PyLong_Type))
-            return ND_NO_DTYPE;
-        if (is_real)
-            items[i].real = PyFloat_AS_DOUBLE(objects[i]);
-        else
-            items[i].integer = PyLong_AsLongLongAndOverflow(objects[i], &overflow);
-        if (overflow)
-            return ND_NO_DTYPE;
-    }
-    return is_real ? ND_FLOAT64 : ND_INT64;
-}
-
-static bool is_plain_list(PyObject *object) {
-    return PyList_CheckExact(object) || PyTuple_CheckExact(object);
-}
-
-static bool is_python_number(PyObject *object) {
-    return PyFloat_CheckExact(object) || PyLong_Check(object) || PyComplex_CheckExact(object);
-}
-
-/* Whether something in `object` is in double precision by its own dtype, not by default. */
-static int holds_doubles(PyObject *object, int depth) {
-    if (is_python_number(object) || depth > ND_MAX_RANK)
-        return 0;
-    if (ndpy_view_of(object))
-        return nd_dtype_is_double(ndpy_view_of(object)->dtype);
-    if (!PyList_Check(object) && !PyTuple_Check(object)) {
-        PyArray_Descr *descr = PyArray_DescrFromObject(object, NULL);
-        int result = descr ? nd_dtype_is_double(ndpy_dtype_of(descr)) : -1;
-        Py_XDECREF(descr);
-        return result;
-    }
-    int result = 0;
-    for (Py_ssize_t i = 0; result == 0 && i < PySequence_Fast_GET_SIZE(object); i++) {
-        PyObject *item = Py_NewRef(PySequence_Fast_GET_ITEM(object, i));
-        result = holds_doubles(item, depth + 1);
-        Py_DECREF(item);
-    }
-    return result;
-}
-
 static int choose_default_dtype(PyObject *object, PyArrayObject *host, nd_device *device,
                                 nd_dtype *dtype) {
     nd_dtype found = ndpy_dtype_of(PyArray_DESCR(host));
     if (device->has_float64 || !nd_dtype_is_double(found))
         return 0;
-    int is_meant = holds_doubles(object, 0);
+    int is_meant = ndpy_holds_doubles(object);
     if (is_meant == 0)
         *dtype = nd_dtype_single(found);
     return is_meant < 0 ? -1 : 0;
 }
 
-static ndpy_array *import_other(PyObject *object, nd_dtype dtype, nd_device *device,
-                                ndpy_copy_mode copy, PyObject *owner) {
-    if (is_plain_list(object) || is_python_number(object) || PyArray_IsScalar(object, Generic)) {
-        if (copy == NDPY_COPY_NEVER)
-            return refuse_copy("a list or a number is not an array in memory");
-        copy = NDPY_COPY_ALWAYS; /* into the pool, where it is counted and limited */
-    }
-    if (is_plain_list(object) && device->is_host) {
-        list_item items[SHORT_LIST];
-        nd_dtype found = read_short_list(object, items);
-        int64_t count = PySequence_Fast_GET_SIZE(object);
-        if (found != ND_NO_DTYPE && (dtype == ND_NO_DTYPE || dtype == found))
-            return fill_directly(ndpy_array_new(device, found, 1, &count, NULL, owner), items,
-                                 count * sizeof *items);
-    }
+static ndpy_array *import_through_numpy(PyObject *object, nd_dtype dtype, nd_device *device,
+                                        ndpy_copy_mode copy, PyObject *owner) {
     PyArray_Descr *descr =
         dtype == ND_NO_DTYPE ? NULL : (PyArray_Descr *)Py_NewRef(ndpy_descr(dtype));
     int flags = NPY_ARRAY_FORCECAST | (copy == NDPY_COPY_NEVER ? NPY_ARRAY_ENSURENOCOPY : 0);
@@ -263,6 +194,40 @@ static ndpy_array *import_other(PyObject *object, nd_dtype dtype, nd_device *dev
     if (host && (dtype != ND_NO_DTYPE || choose_default_dtype(object, host, device, &dtype) == 0))
         result = import_numpy(host, dtype, device, copy, owner);
     Py_XDECREF(host);
+    return result;
+}
+
+/* False if `object` is left for NumPy to read. */
+static bool import_numbers(PyObject *object, nd_dtype dtype, nd_device *host, PyObject *owner,
+                           ndpy_array **result) {
+    nd_shape shape;
+    nd_dtype found = ndpy_guess_layout(object, &shape);
+    if (found == ND_NO_DTYPE || (dtype != ND_NO_DTYPE && dtype != found))
+        return false;
+    int64_t size = nd_shape_size(shape.ndim, shape.sizes);
+    ndpy_list_item *items = PyMem_New(ndpy_list_item, size);
+    bool is_read = items && ndpy_read_numbers(object, &shape, found, items);
+    if (is_read)
+        *result = fill_directly(ndpy_array_new(host, found, shape.ndim, shape.sizes, NULL, owner),
+                                items, size * sizeof *items);
+    PyMem_Free(items);
+    return is_read;
+}
+
+static ndpy_array *import_other(PyObject *object, nd_dtype dtype, nd_device *device,
+                                ndpy_copy_mode copy, PyObject *owner) {
+    if (ndpy_is_list(object) || ndpy_is_python_number(object) ||
+        PyArray_IsScalar(object, Generic)) {
+        if (copy == NDPY_COPY_NEVER)
+            return refuse_copy("a list or a number is not an array in memory");
+        copy = NDPY_COPY_ALWAYS; /* into the pool, where it is counted and limited */
+    }
+    ndpy_array *result;
+    if (device->is_host && import_numbers(object, dtype, device, owner, &result))
+        return result;
+    PyObject *readable = ndpy_export_nested(object);
+    result = readable ? import_through_numpy(readable, dtype, device, copy, owner) : NULL;
+    Py_XDECREF(readable);
     return result;
 }
 
@@ -292,10 +257,10 @@ static PyObject *make_array(PyObject *self, PyObject *const *values, ndpy_copy_m
         return NULL;
     ndpy_array *source = ndpy_is_array(object) ? (ndpy_array *)object : NULL;
     /* As in NumPy, a scalar becomes an array that can be written to. */
-    if (source && (source->flags & NDPY_SCALAR) == NDPY_SCALAR && copy == NDPY_COPY_IF_NEEDED)
+    if (source && ndpy_flags_scalar(source->flags) && copy == NDPY_COPY_IF_NEEDED)
         copy = NDPY_COPY_ALWAYS;
     bool is_method = ndpy_is_manager(self);
-    PyObject *owner = is_method || !ndpy_view_of(object) ? self : object;
+    PyObject *owner = is_method ? self : ndpy_view_of(object) ? object : NULL;
     ndpy_array *result = ndpy_import(object, dtype, device, copy, owner);
     if (result && result == source && is_method && ndpy_resource_manager(&source->resource) != self)
         Py_SETREF(result, ndpy_array_wrap(&source->view, source->flags, self));
