@@ -1,0 +1,154 @@
+"""ndres and its peers behind one interface, so that one piece of code times them all."""
+
+import contextlib
+import functools
+import importlib
+import tracemalloc
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+import ndres as nd
+from ndres._cli.programs import Program
+
+Run = Callable[..., Sequence[Any]]
+
+
+class Library:
+    """An array library on one device. The defaults suit one that is eager and synchronous."""
+
+    name: str
+    description: str
+    xp: Any
+
+    def scope(self) -> contextlib.AbstractContextManager[Any]:
+        """The block in which all other calls are made."""
+        return contextlib.nullcontext()
+
+    def upload(self, host: Any) -> Any:
+        return self.xp.array(host)
+
+    def download(self, array: Any) -> Any:
+        return np.asarray(array)
+
+    def prepare(self, program: Program) -> Run:
+        """A function from the program's operands to its outputs."""
+        return functools.partial(program.outputs, self.xp)
+
+    def finish(self, arrays: Sequence[Any]) -> None:
+        """Return once these arrays are computed."""
+
+    def peak_bytes(self, work: Callable[[], object]) -> int | None:
+        """The most that `work` holds beyond what was held before, where that can be known."""
+        return None
+
+
+class Ndres(Library):
+    name = "ndres"
+    xp = nd
+
+    def __init__(self, device: nd.Device) -> None:
+        self.device = device
+        self.description = f"{nd.__version__} on {device} ({device.description})"
+
+    def scope(self) -> nd.NDManager:
+        return nd.NDManager(self.device)
+
+    def download(self, array: Any) -> Any:
+        return array.to_numpy()
+
+    def finish(self, arrays: Sequence[Any]) -> None:
+        nd.sync(*arrays)
+
+    def peak_bytes(self, work: Callable[[], object]) -> int:
+        nd.trim(self.device)
+        before = nd.stats(self.device)["live_bytes"]
+        work()
+        return nd.stats(self.device)["peak_bytes"] - before
+
+
+class NumPy(Library):
+    name = "numpy"
+    description = np.__version__
+    xp = np
+
+    def peak_bytes(self, work: Callable[[], object]) -> int:
+        tracemalloc.start()
+        try:
+            work()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+
+class PyTorch(Library):
+    name = "torch"
+
+    def __init__(self, use_gpu: bool) -> None:
+        torch = importlib.import_module("torch")
+        self.device = "cuda" if use_gpu and torch.cuda.is_available() else "cpu"
+        self.description = f"{torch.__version__} on {self.device}, eager"
+        as_numpy = {
+            "max": torch.amax,
+            "min": torch.amin,
+            "std": functools.partial(torch.std, correction=0),
+        }
+        self.xp = SimpleNamespace(**{**vars(torch), **as_numpy})
+
+    def upload(self, host: Any) -> Any:
+        return self.xp.tensor(host, device=self.device)
+
+    def download(self, array: Any) -> Any:
+        return array.cpu().numpy()
+
+    def finish(self, arrays: Sequence[Any]) -> None:
+        if self.device == "cuda":
+            self.xp.cuda.synchronize()
+
+
+class Jax(Library):
+    name = "jax"
+
+    def __init__(self, use_gpu: bool) -> None:
+        self.jax = importlib.import_module("jax")
+        self.jax.config.update("jax_enable_x64", True)
+        self.xp = self.jax.numpy
+        self.device = self.jax.devices(None if use_gpu else "cpu")[0]
+        self.description = f"{self.jax.__version__} on {self.device.platform}, under jit"
+
+    def scope(self) -> Any:
+        return self.jax.default_device(self.device)
+
+    def prepare(self, program: Program) -> Run:
+        # Donating an operand lets XLA write in place, as the other libraries do.
+        pure = functools.partial(program.twin or program.outputs, self.xp)
+        compiled: Run = self.jax.jit(pure, donate_argnums=program.writes)
+        return compiled
+
+    def finish(self, arrays: Sequence[Any]) -> None:
+        for array in arrays:
+            array.block_until_ready()
+
+
+class CuPy(Library):
+    name = "cupy"
+
+    def __init__(self, use_gpu: bool) -> None:
+        self.xp = importlib.import_module("cupy")
+        self.description = f"{self.xp.__version__} on cuda:{self.xp.cuda.Device().id}"
+
+    def download(self, array: Any) -> Any:
+        return array.get()
+
+    def finish(self, arrays: Sequence[Any]) -> None:
+        self.xp.cuda.Device().synchronize()
+
+
+PEERS: dict[str, Callable[[bool], Library]] = {
+    "numpy": lambda use_gpu: NumPy(),
+    "torch": PyTorch,
+    "jax": Jax,
+    "cupy": CuPy,
+}

@@ -1,0 +1,98 @@
+"""Runs one program on one library: its time, its peak memory and its error.
+
+A timed run goes from operands that are resident on the device to finished outputs. Making the
+operands and freeing the outputs are not timed.
+"""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ndres._cli.libraries import Library
+from ndres._cli.programs import Program
+
+LEAST_REPEATS = 3
+
+
+@dataclass(frozen=True)
+class Measurement:
+    first_seconds: float
+    best_seconds: float
+    peak_bytes: int | None
+    error: float
+
+
+def wait_until_idle() -> None:
+    """Thread pools spin for a while after their work, and would slow whatever is timed next."""
+    nap = 0.01
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(nap)
+        if time.process_time() - before < nap / 10:
+            return
+
+
+def reference_outputs(program: Program, operands: Sequence[Any]) -> list[Any]:
+    """NumPy's outputs in float64, since its float32 sums drift too far to judge by."""
+    return program.outputs(np, *(operand.astype(np.float64) for operand in operands))
+
+
+def relative_error(got: Any, expected: Any, dtype: Any) -> float:
+    """The largest error over the largest value; infinite for a NaN or a wrong shape or dtype."""
+    if got.shape != expected.shape or got.dtype != dtype:
+        return math.inf
+    scale = max(np.max(expected), -np.min(expected)) or 1.0
+    difference = got - expected
+    error = float(np.maximum(np.max(difference), -np.min(difference)) / scale)
+    return math.inf if math.isnan(error) else abs(error)
+
+
+def measure(
+    library: Library,
+    program: Program,
+    hosts: Sequence[Any],
+    expected: Sequence[Any],
+    seconds: float,
+) -> Measurement:
+    """Run once, then again for about `seconds`. The first and the last outputs are checked."""
+    with library.scope():
+        run = library.prepare(program)
+        operands = [library.upload(host) for host in hosts]
+        outputs: list[Any] = []
+
+        def reset() -> None:
+            outputs.clear()
+            for position in program.writes:
+                operands[position] = library.upload(hosts[position])
+            library.finish(operands)
+
+        def timed_run() -> float:
+            start = time.perf_counter()
+            outputs.extend(run(*operands))
+            library.finish(outputs)
+            return time.perf_counter() - start
+
+        def error() -> float:
+            return max(
+                relative_error(library.download(output), reference, hosts[0].dtype)
+                for output, reference in zip(outputs, expected, strict=True)
+            )
+
+        library.finish(operands)
+        wait_until_idle()
+        first_seconds = timed_run()
+        first_error = error()
+
+        reset()
+        peak_bytes = library.peak_bytes(timed_run)
+
+        times: list[float] = []
+        deadline = time.perf_counter() + seconds
+        while len(times) < LEAST_REPEATS or time.perf_counter() < deadline:
+            reset()
+            times.append(timed_run())
+        return Measurement(first_seconds, min(times), peak_bytes, max(first_error, error()))
