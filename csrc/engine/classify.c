@@ -11,6 +11,8 @@
 #define COST_TO_EXPAND 16   /* if its result is much larger than its inputs */
 #define COST_TO_BROADCAST 2 /* for each element of a larger reader */
 
+#define GATHER_COST 8
+
 /* So that running a full tape makes room on it. */
 #define MOST_STAYING 64
 
@@ -19,7 +21,7 @@ static bool can_inline(const nd_op *op) {
 }
 
 static bool can_trace(const nd_op *reader, const nd_arg *arg) {
-    if (reader->work == ND_WORK_PRODUCT || arg->dtype != arg->source->out.dtype)
+    if (reader->work == ND_WORK_PRODUCT || arg->gathered || arg->dtype != arg->source->out.dtype)
         return false;
     nd_region read = nd_arg_region(reader, arg);
     nd_mapping mapping;
@@ -63,7 +65,7 @@ static void measure(nd_op *op) {
         } else {
             bytes = nd_arg_elements(op, arg) * nd_dtype_size(arg->dtype);
         }
-        marks->tree_cost += arg->dtype != op->dtype;
+        marks->tree_cost += arg->gathered ? GATHER_COST : arg->dtype != op->dtype;
         marks->footprint += nd_min(bytes, INT64_MAX - marks->footprint);
     }
 }

@@ -129,11 +129,13 @@ static nd_access_entry *find_access(joiner *join, const nd_arg *arg, const nd_re
             continue;
         nd_region other = {draft->ndim, draft->shape, access->strides, access->offset,
                            nd_dtype_size(access->dtype)};
-        if (access->dtype == arg->dtype && access->offset == region->offset &&
+        bool gathered = access->gathered || arg->gathered;
+        if (!gathered && access->dtype == arg->dtype && access->offset == region->offset &&
             nd_dims_equal(draft->ndim, access->strides, region->strides)) {
             found = access;
             join->shares |= i < join->older_accesses;
-        } else if ((writing || access->writer) && nd_regions_may_overlap(region, &other)) {
+        } else if ((writing || access->writer) &&
+                   (gathered || nd_regions_may_overlap(region, &other))) {
             refuse(join, ND_JOIN_HAZARD);
             return NULL;
         }
@@ -147,6 +149,8 @@ static nd_access_entry *find_access(joiner *join, const nd_arg *arg, const nd_re
     found = &draft->accesses[draft->count.accesses++];
     found->storage = arg->storage;
     found->dtype = arg->dtype;
+    found->gathered = arg->gathered;
+    found->reach = arg->gathered ? arg->reach : (nd_extent){0, 0};
     found->load = found->value = -1;
     found->writer = NULL;
     found->offset = region->offset;
@@ -185,6 +189,21 @@ static int evaluate_input(joiner *join, const nd_op *op, const nd_arg *arg,
     return evaluate(join, arg->source, &inner);
 }
 
+static int gather(joiner *join, const nd_op *op, const nd_mapping *mapping) {
+    int offset = evaluate_input(join, op, &op->in[1], mapping);
+    int64_t strides[ND_MAX_LOOPS];
+    nd_region region = place(join->draft, op, &op->in[0], mapping, strides);
+    nd_access_entry *access = find_access(join, &op->in[0], &region, false);
+    if (!access)
+        return 0;
+    access->load = add_node(join, (nd_node){.kind = ND_NODE_GATHER,
+                                            .dtype = op->dtype,
+                                            .arity = 1,
+                                            .slot = access - join->draft->accesses,
+                                            .args = {offset}});
+    return access->load;
+}
+
 /* Half types are widened for the operation, and its result is rounded back. */
 static nd_opcode widened_opcode(const nd_op *op) {
     if (op->code == ND_OP_NEXTAFTER && nd_dtype_is_half(op->dtype))
@@ -194,6 +213,8 @@ static nd_opcode widened_opcode(const nd_op *op) {
 
 /* The node for the result of `op`. Recursion is bounded by ND_MAX_TREE. */
 static int evaluate(joiner *join, const nd_op *op, const nd_mapping *mapping) {
+    if (op->work == ND_WORK_GATHER)
+        return gather(join, op, mapping);
     int inputs[ND_MAX_ARITY] = {0};
     for (int i = 0; i < op->arity && join->verdict == ND_JOIN_DONE; i++) {
         int twin = op->in[i].twin;

@@ -14,6 +14,8 @@
 typedef struct {
     nd_storage *storage; /* a reference, or NULL for an index */
     nd_dtype dtype;
+    bool gathered;
+    nd_extent reach;
     int load;      /* the node that reads it, or -1 */
     int value;     /* the node that is stored to it, or -1 */
     nd_op *writer; /* the root whose result that is */

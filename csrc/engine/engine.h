@@ -38,6 +38,28 @@ nd_status nd_engine_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view
 nd_status nd_engine_multiply(nd_dtype dtype, const nd_view *a, const nd_view *b,
                              const nd_view *out);
 
+/* How far each of some slices lies from a first one. Nobody but the caller may be able to reach
+ * `offsets`, and the caller makes sure, by clamping, that they keep the slices within the storage.
+ */
+typedef struct {
+    const nd_view *offsets; /* int64, counting elements */
+    nd_extent reach;        /* the least and the most, in bytes */
+    int64_t grain;          /* divides the difference of any two */
+    bool distinct;
+} nd_displacements;
+
+/* out = source, displaced. Both the source and the offsets are broadcast to `out`, which is new and
+ * has the source's dtype. */
+nd_status nd_engine_gather(const nd_view *source, const nd_displacements *by, const nd_view *out);
+
+/* Stores values[i] in `target` displaced by offsets[i], for each i in order. The offsets are a
+ * contiguous vector, and `values` has one axis more than `target`, and its dtype. */
+nd_status nd_engine_scatter(const nd_view *values, const nd_displacements *by,
+                            const nd_view *target);
+
+/* Fills a new int64 vector with the flat positions of the true elements of a C-contiguous mask. */
+nd_status nd_engine_find_true(const nd_view *mask, const nd_view *positions);
+
 /* Broadcasts and casts `from` into `to`, on the same device or between any two. To move data in or
  * out of the host's own memory, wrap that in storage on `cpu` (nd_storage_wrap). */
 nd_status nd_engine_copy(const nd_view *from, const nd_view *to);

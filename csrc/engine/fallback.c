@@ -23,6 +23,8 @@ static nd_status bring(nd_device *device, int ndim, const int64_t *shape, visit 
     nd_region region = {ndim, shape, operand->strides, operand->offset,
                         nd_dtype_size(operand->dtype)};
     guest->extent = nd_region_extent(&region);
+    guest->extent.low += operand->reach.low;
+    guest->extent.high += operand->reach.high;
     guest->device_block = operand->block;
     ND_TRY(nd_pool_take(nd_device_cpu(), bytes_of(guest), &guest->copy));
     operand->block = guest->copy;

@@ -31,6 +31,7 @@ static int operand_for(nd_draft *draft, operand_list *list, const nd_access_entr
     operand->block = NULL;
     operand->offset = access->offset;
     operand->dtype = access->dtype;
+    operand->reach = access->reach;
     operand->loaded = operand->stored = false;
     draft->storages[list->count] = access->storage;
     list->accesses[list->count] = access;
@@ -54,9 +55,9 @@ static bool copy_nodes(nd_draft *draft, int position, operand_list *list) {
         if (node.kind == ND_NODE_SCALAR) {
             kernel->scalars[kernel->scalar_count] = draft->scalars[node.slot]->scalar;
             node.slot = kernel->scalar_count++;
-        } else if (node.arity == 0) {
+        } else if (nd_node_has_operand(&node)) {
             node.slot = operand_for(draft, list, &draft->accesses[node.slot]);
-            kernel->operands[node.slot].loaded = node.kind == ND_NODE_LOAD;
+            kernel->operands[node.slot].loaded = node.kind != ND_NODE_INDEX;
         }
         reduces |= node.kind == ND_NODE_REDUCE;
         renamed[i] = kernel->node_count;
@@ -147,14 +148,10 @@ static void mark_rows(nd_kernel *kernel) {
     for (int i = 0; i < kernel->node_count; i++) {
         nd_node *node = &kernel->nodes[i];
         bool per_row = true;
-        if (node->kind == ND_NODE_LOAD || node->kind == ND_NODE_INDEX ||
-            node->kind == ND_NODE_STORE) {
-            for (int axis = kernel->kept; axis < kernel->ndim; axis++)
-                per_row &= kernel->operands[node->slot].strides[axis] == 0;
-        } else if (node->kind != ND_NODE_REDUCE) {
-            for (int k = 0; k < node->arity; k++)
-                per_row &= kernel->nodes[node->args[k]].per_row;
-        }
+        for (int axis = kernel->kept; nd_node_has_operand(node) && axis < kernel->ndim; axis++)
+            per_row &= kernel->operands[node->slot].strides[axis] == 0;
+        for (int k = 0; node->kind != ND_NODE_REDUCE && k < node->arity; k++)
+            per_row &= kernel->nodes[node->args[k]].per_row;
         node->per_row = per_row;
         kernel->staged |= node->stage > (node->kind == ND_NODE_REDUCE) &&
                           (!per_row || node->kind == ND_NODE_REDUCE);

@@ -26,12 +26,11 @@ static nd_status begin(launch *work, int *failed) {
     return ND_OK;
 }
 
-static nd_status end(launch *work, nd_status status, const nd_op *culprit) {
+static nd_status end(launch *work, nd_status status, const char *culprit) {
     if (status == ND_ERR_MEMORY)
-        nd_set_message("%s ran out of memory: %s", nd_op_name(culprit), nd_message());
+        nd_set_message("%s ran out of memory: %s", culprit, nd_message());
     else if (status != ND_OK)
-        nd_set_message("%s failed on %s: %s", nd_op_name(culprit), work->device->name,
-                       nd_message());
+        nd_set_message("%s failed on %s: %s", culprit, work->device->name, nd_message());
     for (int i = 0; i < work->count; i++) {
         nd_storage *storage = work->storages[i];
         if (!storage)
@@ -60,7 +59,8 @@ static void pass_poison_on(const nd_draft *draft) {
     const char *poison[ND_MAX_NODES];
     for (int i = 0; i < kernel->node_count; i++) {
         const nd_node *node = &kernel->nodes[i];
-        poison[i] = node->kind == ND_NODE_LOAD ? draft->storages[node->slot]->poison : NULL;
+        bool reads = node->kind == ND_NODE_LOAD || node->kind == ND_NODE_GATHER;
+        poison[i] = reads ? draft->storages[node->slot]->poison : NULL;
         for (int k = 0; k < node->arity && !poison[i]; k++)
             poison[i] = poison[node->args[k]];
         if (node->kind == ND_NODE_STORE && poison[i])
@@ -98,7 +98,7 @@ nd_status nd_launch_draft(nd_draft *draft) {
     for (const nd_op *root = culprit; root && failed >= 0; root = root->marks.sibling)
         if (root->out.storage == draft->storages[failed])
             culprit = root;
-    return end(&work, status, culprit);
+    return end(&work, status, nd_op_name(culprit));
 }
 
 nd_status nd_launch_product(const nd_op *op) {
@@ -114,6 +114,7 @@ nd_status nd_launch_product(const nd_op *op) {
         nd_operand *operand = work.operands[i];
         operand->offset = args[i]->offset;
         operand->dtype = op->dtype;
+        operand->reach = (nd_extent){0, 0};
         operand->stored = i == 2;
         operand->loaded = i != 2;
         for (int axis = 0; axis < op->ndim; axis++)
@@ -128,7 +129,7 @@ nd_status nd_launch_product(const nd_op *op) {
     for (int i = 0; i < 2 && status == ND_OK; i++)
         if (storages[i]->poison)
             nd_storage_poison(storages[2], storages[i]->poison);
-    return end(&work, status, op);
+    return end(&work, status, nd_op_name(op));
 }
 
 nd_status nd_launch_alone(nd_op *op) {
@@ -142,4 +143,25 @@ nd_status nd_launch_alone(nd_op *op) {
     nd_status status = nd_launch_draft(draft);
     nd_draft_give(draft);
     return status;
+}
+
+nd_status nd_launch_scatter(nd_scatter *scatter, nd_storage *const *storages) {
+    nd_device *device = storages[0]->device;
+    launch work = {
+        device, 3, storages, {&scatter->target, &scatter->values, &scatter->offsets}, {0}};
+    int failed;
+    nd_status status = begin(&work, &failed);
+    if (status == ND_OK)
+        status = device->backend->scatter(device, scatter);
+    return end(&work, status, "a store through indices");
+}
+
+nd_status nd_launch_search(nd_search *search, nd_storage *const *storages) {
+    nd_device *device = storages[0]->device;
+    launch work = {device, 2, storages, {&search->positions, &search->mask}, {0}};
+    int failed;
+    nd_status status = begin(&work, &failed);
+    if (status == ND_OK)
+        status = device->backend->find_true(device, search);
+    return end(&work, status, "indexing with a mask");
 }

@@ -29,9 +29,11 @@ nd_status nd_op_new(nd_work work, int code, nd_dtype dtype, int arity, int ndim,
     op->reduced = 0;
     op->covers = op->deferred = false;
     op->stuck_in = 0;
+    op->out.gathered = false;
     op->out.strides = op->dims + room;
     for (int i = 0; i < arity; i++) {
         op->in[i].strides = op->dims + (2 + i) * room;
+        op->in[i].gathered = false;
         op->in[i].twin = i;
         op->in[i].source = NULL;
     }
@@ -57,6 +59,8 @@ const char *nd_op_name(const nd_op *op) {
         return nd_reductions[op->code].name;
     case ND_WORK_PRODUCT:
         return "matmul";
+    case ND_WORK_GATHER:
+        return "indexing";
     default:
         if (op->in[0].kind != ND_ARG_MEMORY)
             return op->in[0].kind == ND_ARG_SCALAR ? "fill" : "arange";
@@ -83,14 +87,15 @@ bool nd_op_needs_fallback(const nd_op *op) {
 int64_t nd_arg_elements(const nd_op *op, const nd_arg *arg) {
     int64_t count = 1;
     for (int axis = 0; axis < op->ndim; axis++)
-        if (arg->strides[axis] != 0)
+        if (arg->strides[axis] != 0 || arg->gathered)
             count *= op->shape[axis];
     return count;
 }
 
 bool nd_args_identical(const nd_op *op, const nd_arg *a, const nd_arg *b) {
-    return a->storage && a->storage == b->storage && a->dtype == b->dtype &&
-           a->offset == b->offset && nd_dims_equal(op->ndim, a->strides, b->strides);
+    return a->storage && a->storage == b->storage && !a->gathered && !b->gathered &&
+           a->dtype == b->dtype && a->offset == b->offset &&
+           nd_dims_equal(op->ndim, a->strides, b->strides);
 }
 
 bool nd_op_locate(const nd_op *source, const nd_region *read, nd_mapping *mapping) {

@@ -5,7 +5,13 @@
 
 typedef struct nd_op nd_op;
 
-typedef enum { ND_WORK_COPY, ND_WORK_APPLY, ND_WORK_REDUCE, ND_WORK_PRODUCT } nd_work;
+typedef enum {
+    ND_WORK_COPY,
+    ND_WORK_GATHER, /* in[0], displaced by in[1] elements */
+    ND_WORK_APPLY,
+    ND_WORK_REDUCE,
+    ND_WORK_PRODUCT,
+} nd_work;
 
 typedef enum { ND_ARG_MEMORY, ND_ARG_SCALAR, ND_ARG_INDEX } nd_arg_kind;
 
@@ -17,8 +23,10 @@ typedef struct {
     int64_t offset;
     int64_t *strides;
     nd_scalar scalar;
-    int twin;      /* the first input that is the same elements, which may be this one */
-    nd_op *source; /* during a plan: the pending write whose result this reads, if any */
+    bool gathered;   /* it is read at displacements, so it may touch any of its storage */
+    nd_extent reach; /* of those, as in nd_operand */
+    int twin;        /* the first input that is the same elements, which may be this one */
+    nd_op *source;   /* during a plan: the pending write whose result this reads, if any */
 } nd_arg;
 
 #define ND_NEVER INT32_MAX
@@ -104,7 +112,7 @@ static inline nd_region nd_arg_region(const nd_op *op, const nd_arg *arg) {
     return (nd_region){op->ndim, op->shape, arg->strides, arg->offset, nd_dtype_size(arg->dtype)};
 }
 
-/* How many different elements an argument stands for. */
+/* How many different elements an argument stands for, at most. */
 int64_t nd_arg_elements(const nd_op *op, const nd_arg *arg);
 
 /* Whether two arguments of `op` are the same elements at every index. */

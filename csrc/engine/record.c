@@ -18,6 +18,7 @@ typedef struct {
     const int64_t *steps; /* the only input is an index with these strides */
     const nd_view *loop;
     nd_axes reduced;
+    const nd_extent *reach; /* of the first input, if it is gathered from */
 } call;
 
 static nd_status fail_broadcast(const nd_view *from, const nd_view *to) {
@@ -51,6 +52,9 @@ static nd_status set_input(nd_op *op, const call *what, int i) {
                                   what->loop->shape, strides))
             return fail_broadcast(view, what->loop);
         set_memory(arg, view, what->loop, strides);
+        arg->gathered = what->reach && i == 0;
+        if (arg->gathered)
+            arg->reach = *what->reach;
         for (int earlier = i - 1; earlier >= 0; earlier--)
             if (nd_args_identical(op, &op->in[earlier], arg))
                 arg->twin = earlier;
@@ -183,7 +187,7 @@ static nd_status record(const call *what, const nd_view *out) {
         overlap relation = overlap_with_output(op, &op->in[i]);
         tangled |= relation == TANGLED;
         idle = relation == IDENTICAL && op->work == ND_WORK_COPY && op->dtype == out->dtype;
-        if (wants_snapshot(op, what->inputs[i].view))
+        if (!op->in[i].gathered && wants_snapshot(op, what->inputs[i].view))
             snapshot = i;
     }
     if (!idle && !tangled && snapshot < 0)
@@ -224,27 +228,28 @@ nd_status nd_engine_apply(nd_opcode op, nd_dtype dtype, const nd_input *inputs,
                           const nd_view *out) {
     if (nd_quick_apply(op, dtype, inputs, out))
         return ND_OK;
-    return hold_and_record((call){ND_WORK_APPLY, op, dtype, nd_ops[op].arity, inputs, NULL, out, 0},
-                           out);
+    return hold_and_record(
+        (call){ND_WORK_APPLY, op, dtype, nd_ops[op].arity, inputs, NULL, out, 0, NULL}, out);
 }
 
 nd_status nd_record_copy(const nd_view *from, const nd_view *to) {
     if (nd_quick_copy(from, to))
         return ND_OK;
     nd_input input = {.view = from};
-    return hold_and_record((call){ND_WORK_COPY, 0, to->dtype, 1, &input, NULL, to, 0}, to);
+    return hold_and_record((call){ND_WORK_COPY, 0, to->dtype, 1, &input, NULL, to, 0, NULL}, to);
 }
 
 nd_status nd_engine_fill(nd_scalar value, const nd_view *out) {
     if (nd_quick_fill(value, out))
         return ND_OK;
     nd_input input = {.scalar = value};
-    return hold_and_record((call){ND_WORK_COPY, 0, out->dtype, 1, &input, NULL, out, 0}, out);
+    return hold_and_record((call){ND_WORK_COPY, 0, out->dtype, 1, &input, NULL, out, 0, NULL}, out);
 }
 
 nd_status nd_engine_count(int64_t start, const int64_t *steps, const nd_view *out) {
     nd_input input = {.scalar = {.i64 = start}};
-    return hold_and_record((call){ND_WORK_COPY, 0, out->dtype, 1, &input, steps, out, 0}, out);
+    return hold_and_record((call){ND_WORK_COPY, 0, out->dtype, 1, &input, steps, out, 0, NULL},
+                           out);
 }
 
 nd_status nd_engine_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view *in, nd_axes axes,
@@ -260,8 +265,14 @@ nd_status nd_engine_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view
         return nd_engine_fill(nd_scalar_from_integer(out->dtype, one), out);
     }
     nd_input input = {.view = in};
-    call what = {ND_WORK_REDUCE, reduction, dtype, 1, &input, NULL, in, axes};
+    call what = {ND_WORK_REDUCE, reduction, dtype, 1, &input, NULL, in, axes, NULL};
     if (row == 1)
         what.work = ND_WORK_COPY;
     return hold_and_record(what, out);
+}
+
+nd_status nd_engine_gather(const nd_view *source, const nd_displacements *by, const nd_view *out) {
+    nd_input inputs[] = {{.view = source}, {.view = by->offsets}};
+    return hold_and_record(
+        (call){ND_WORK_GATHER, 0, source->dtype, 2, inputs, NULL, out, 0, &by->reach}, out);
 }

@@ -10,8 +10,8 @@ typedef struct nd_device nd_device;
  * interrupts. Work may be queued, but takes effect in the order of the calls, so a block may be
  * reused or released as soon as the last call that names it has returned.
  *
- * ND_ERR_MEMORY from `run` or `multiply` means that nothing was written and the call can be made
- * again. After any other failure the outputs are lost. */
+ * ND_ERR_MEMORY from `run` and the three after it means that nothing was written and the call can
+ * be made again. After any other failure the outputs are lost. */
 typedef struct {
     /* `bytes` is positive. The memory is really there on return. Keeps the host lock. */
     nd_status (*allocate)(nd_device *device, int64_t bytes, void **block);
@@ -20,6 +20,8 @@ typedef struct {
 
     nd_status (*run)(nd_device *device, const nd_kernel *kernel);
     nd_status (*multiply)(nd_device *device, const nd_product *product);
+    nd_status (*scatter)(nd_device *device, const nd_scatter *scatter);
+    nd_status (*find_true)(nd_device *device, const nd_search *search);
 
     /* Optional short cut, for a few elements: `op` working in `dtype` (not a half type) on `count`
      * consecutive elements. Input i is a single value if bit i of `uniform` is set. `out` is either

@@ -35,6 +35,7 @@ typedef enum {
     ND_NODE_APPLY,  /* the nd_opcode `op` on args; it works in the dtype of its last argument */
     ND_NODE_REDUCE, /* the nd_reduction `op` of args[0] along the row */
     ND_NODE_STORE,  /* args[0], of the same dtype, into operands[slot] */
+    ND_NODE_GATHER, /* like a load, but args[0], an int64, elements further on; it is in `reach` */
 } nd_node_kind;
 
 /* Has no padding, and unused fields are zero, so a list of nodes can be hashed and compared. */
@@ -44,7 +45,8 @@ typedef struct {
     uint8_t dtype; /* of the node's value */
     uint8_t arity; /* how many of `args` are used */
     /* The value is the same all along a row. True of reductions, scalars, loads and indices with
-     * no stride along the row, and what is computed from these alone. A store is per_row if its
+     * no stride along the row, and what is computed from these alone (for a gather, its operand
+     * has no such stride either). A store is per_row if its
      * operand has no stride along the row; then so is its value. Always false when kept == ndim. */
     uint8_t per_row;
     /* How many passes along the row must be over before the value is known: one more than its
@@ -54,11 +56,20 @@ typedef struct {
     uint16_t args[ND_MAX_ARITY];
 } nd_node;
 
+/* Whether its `slot` names an operand. */
+static inline bool nd_node_has_operand(const nd_node *node) {
+    return node->kind == ND_NODE_LOAD || node->kind == ND_NODE_INDEX ||
+           node->kind == ND_NODE_STORE || node->kind == ND_NODE_GATHER;
+}
+
 typedef struct {
     void *block; /* the device's: an address on `cpu`, a cl_mem on OpenCL */
     int64_t offset;
     nd_dtype dtype;
     bool loaded, stored;
+    /* For an operand that is gathered from, which is never stored: the least and the most bytes by
+     * which a gather is displaced. Otherwise zero. */
+    nd_extent reach;
     int64_t strides[ND_MAX_LOOPS];
 } nd_operand;
 
@@ -86,3 +97,28 @@ typedef struct {
     int64_t shape[ND_MAX_LOOPS];
     nd_operand a, b, c;
 } nd_product;
+
+/* Stores through indices: for each i in order, and each index of `shape`, the element of `values`
+ * at (i, index) goes to that of `target` at (index), displaced by offsets[i] * offset_bytes.
+ *
+ * Elements are moved as unsigned integers of 1 to 8 bytes. No length is 0, there is at least one
+ * axis, and `target` overlaps neither input. */
+typedef struct {
+    int64_t count;
+    int ndim;
+    int64_t shape[ND_MAX_LOOPS];
+    nd_operand target; /* with its `reach` */
+    nd_operand values;
+    int64_t values_step; /* bytes from one i to the next */
+    nd_operand offsets;  /* consecutive int64 */
+    int offset_bytes;
+    int64_t grain; /* divides the difference of any two offsets */
+    bool distinct; /* no offset is repeated, so the order does not matter */
+} nd_scatter;
+
+/* Writes the int64 positions of the first `count` bytes that are not 0 among the `length`
+ * consecutive ones of `mask`. If there are fewer, the rest of `positions` is left as it is. */
+typedef struct {
+    int64_t length, count; /* both positive */
+    nd_operand mask, positions;
+} nd_search;

@@ -1,0 +1,104 @@
+/* Stores through indices, and the search of a mask. Neither fuses, so neither waits on a tape. */
+#include "engine/launch.h"
+#include "engine/submit.h"
+
+static const nd_dtype unsigned_of_size[] = {
+    [1] = ND_UINT8, [2] = ND_UINT16, [4] = ND_UINT32, [8] = ND_UINT64};
+
+/* The first storage is the output. */
+static nd_status compute_operands(nd_storage *const *storages, int count) {
+    ND_TRY(nd_engine_compute(storages + 1, count - 1, ND_FOR_READING));
+    ND_TRY(nd_engine_compute(storages, 1, ND_FOR_WRITING));
+    storages[0]->version++;
+    return ND_OK;
+}
+
+static void add_axis(nd_scatter *scatter, int64_t length, int64_t target, int64_t values) {
+    int last = scatter->ndim - 1;
+    if (last >= 0 && scatter->target.strides[last] == length * target &&
+        scatter->values.strides[last] == length * values)
+        length *= scatter->shape[last];
+    else
+        last = scatter->ndim++;
+    scatter->shape[last] = length;
+    scatter->target.strides[last] = target;
+    scatter->values.strides[last] = values;
+}
+
+/* The views are held, and `values` does not overlap the target. */
+static nd_status scatter_apart(const nd_view *values, const nd_displacements *by,
+                               const nd_view *target) {
+    int size = nd_dtype_size(target->dtype);
+    int part = (int)nd_min(size, 8);
+    nd_dtype dtype = unsigned_of_size[part];
+    nd_scatter scatter = {
+        .count = values->shape[0],
+        .target = {.offset = target->offset, .dtype = dtype, .stored = true, .reach = by->reach},
+        .values = {.offset = values->offset, .dtype = dtype, .loaded = true},
+        .values_step = values->strides[0],
+        .offsets = {.offset = by->offsets->offset, .dtype = ND_INT64, .loaded = true},
+        .offset_bytes = size,
+        .grain = by->grain,
+        .distinct = by->distinct,
+    };
+    for (int axis = 0; axis < target->ndim; axis++)
+        if (target->shape[axis] > 1)
+            add_axis(&scatter, target->shape[axis], target->strides[axis],
+                     values->strides[axis + 1]);
+    if (size > part || scatter.ndim == 0)
+        add_axis(&scatter, size / part, part, part);
+    nd_storage *storages[] = {target->storage, values->storage, by->offsets->storage};
+    ND_TRY(compute_operands(storages, ND_COUNT(storages)));
+    return nd_launch_scatter(&scatter, storages);
+}
+
+static bool may_share_bytes(const nd_storage *a, const nd_storage *b) {
+    uintptr_t from_a = (uintptr_t)a->host;
+    uintptr_t from_b = (uintptr_t)b->host;
+    return a == b ||
+           (from_a && from_b && from_a < from_b + b->nbytes && from_b < from_a + a->nbytes);
+}
+
+static nd_status hold_values(nd_held *held, const nd_view *values, const nd_storage *target) {
+    if (!values->storage || !may_share_bytes(values->storage, target))
+        return nd_held_view(held, values);
+    ND_TRY(nd_held_temporary(held, target->device, values->dtype, values, true));
+    return nd_record_copy(values, &held->view);
+}
+
+nd_status nd_engine_scatter(const nd_view *values, const nd_displacements *by,
+                            const nd_view *target) {
+    if (nd_view_size(values) == 0)
+        return ND_OK;
+    nd_held to;
+    nd_held from;
+    from.view.storage = NULL;
+    nd_status status = nd_held_view(&to, target);
+    if (status == ND_OK)
+        status = hold_values(&from, values, to.view.storage);
+    if (status == ND_OK)
+        status = scatter_apart(&from.view, by, &to.view);
+    nd_held_drop(&from);
+    nd_held_drop(&to);
+    return status;
+}
+
+nd_status nd_engine_find_true(const nd_view *mask, const nd_view *positions) {
+    nd_search search = {
+        .length = nd_view_size(mask),
+        .count = nd_view_size(positions),
+        .mask = {.offset = mask->offset, .dtype = ND_BOOL, .loaded = true},
+        .positions = {.offset = positions->offset, .dtype = ND_INT64, .stored = true},
+    };
+    if (search.count == 0)
+        return ND_OK;
+    nd_held held;
+    nd_status status = nd_held_view(&held, mask);
+    nd_storage *storages[] = {positions->storage, held.view.storage};
+    if (status == ND_OK)
+        status = compute_operands(storages, ND_COUNT(storages));
+    if (status == ND_OK)
+        status = nd_launch_search(&search, storages);
+    nd_held_drop(&held);
+    return status;
+}
