@@ -67,11 +67,11 @@ static void define_dialect(nd_code *code, nd_dtype dtype, int width, nd_text *so
     nd_text_add(source,
                 "#undef T\n#define T %s\n#undef R\n#define R %s\n#undef WIDTH\n#define WIDTH %d\n"
                 "#undef BITS\n#define BITS %d\n#undef SIGNED\n#define SIGNED %d\n"
-                "#undef COMPLEX\n#define COMPLEX %d\n"
+                "#undef FLOATING\n#define FLOATING %d\n"
                 "#undef F\n#define F(name) name##_%sx%d\n"
                 "#undef CLIB\n#define CLIB(name) c##name##_%sx%d\n%s",
                 nd_code_type(code, dtype, width), nd_ocl_type_name(real), width, 8 * size,
-                nd_dtype_kind(dtype) == ND_KIND_SIGNED, real != dtype, name, width, name, width,
+                nd_dtype_kind(dtype) == ND_KIND_SIGNED, nd_dtype_is_inexact(dtype), name, width, name, width,
                 ND_SOURCE_DIALECT);
 }
 

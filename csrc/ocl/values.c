@@ -81,7 +81,7 @@ nd_value nd_value_apply(nd_code *code, nd_opcode op, const nd_value *arguments) 
     return (nd_value){call, nd_op_result_dtype(op, dtype), width};
 }
 
-/* Calls a function of convert.cl, as instantiated for the float dtype `instance`. */
+/* Calls a function of convert.cl, as instantiated for the dtype `instance`. */
 static nd_value convert_by(nd_code *code, const char *name, nd_dtype instance, nd_value value,
                            nd_dtype dtype) {
     const char *function = nd_code_helper(code, ND_HELPERS_CONVERT, name, instance, value.width);
@@ -118,7 +118,9 @@ nd_value nd_value_cast(nd_code *code, nd_value value, nd_dtype dtype) {
     if (nd_dtype_is_complex(from) || nd_dtype_is_complex(dtype))
         return cast_complex(code, value, dtype);
     if (nd_dtype_is_half(dtype)) {
-        if (from == ND_FLOAT64 && dtype == ND_FLOAT16)
+        /* Integers that a float cannot hold are beyond float16 anyway. */
+        bool long_integer = nd_dtype_is_integer(from) && nd_dtype_size(from) >= 4;
+        if (from == ND_FLOAT64 || (long_integer && dtype == ND_BFLOAT16))
             value = convert_by(code, "to_odd_float", from, value, ND_FLOAT32);
         const char *name = dtype == ND_FLOAT16 ? "to_float16" : "to_bfloat16";
         return convert_by(code, name, ND_FLOAT32, nd_value_cast(code, value, ND_FLOAT32), dtype);

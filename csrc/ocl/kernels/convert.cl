@@ -1,4 +1,22 @@
-/* Casts from and to a float T that OpenCL lacks or leaves undefined. */
+/* Casts from and to T that OpenCL lacks or leaves undefined. */
+
+#if BITS == 64 || !FLOATING
+
+/* Rounds to odd, so that only a second rounding, to fewer bits, counts. */
+FUNCTION V(float) F(to_odd_float)(T a) {
+#if FLOATING
+    V(float) nearest = CONVERT(V(float), a);
+    T back = CONVERT(T, nearest);
+    V(uint) bits = AS(V(uint), nearest) - CONVERT(V(uint), BOOL(fabs(back) > fabs(a)));
+#else
+    V(uint) bits = AS(V(uint), CONVERT(PASTE(V(float), _rtz), a));
+    T back = CONVERT(T, AS(V(float), bits));
+#endif
+    return AS(V(float), bits | CONVERT(V(uint), BOOL(back != a)));
+}
+
+#endif
+#if FLOATING
 
 /* Out of range and NaN give the lowest integer, as NumPy does on x86. */
 FUNCTION V(int) F(to_int)(T a) {
@@ -14,17 +32,8 @@ FUNCTION V(ulong) F(to_ulong)(T a) {
     return AS(V(ulong), F(to_long)(a + high) ^ CONVERT(V(long), high));
 }
 
-#if BITS == 64
-
-/* Rounds to odd, so that only a second rounding, to fewer bits, counts. */
-FUNCTION V(float) F(to_odd_float)(T a) {
-    V(float) nearest = CONVERT(V(float), a);
-    T back = CONVERT(T, nearest);
-    V(uint) bits = AS(V(uint), nearest) - CONVERT(V(uint), BOOL(fabs(back) > fabs(a)));
-    return AS(V(float), bits | CONVERT(V(uint), BOOL(back != a)));
-}
-
-#else
+#endif
+#if FLOATING && BITS == 32
 
 /* The half types, bit for bit as model/half.h converts them. vload_half and vstore_half would need
  * memory, and treat NaN as each driver likes. */

@@ -31,7 +31,8 @@ kernel void run(global const R *restrict a, global const R *restrict b, global R
                 panel[k][0].vector = LOAD(WIDTH, b + AT(P.b, first + k, 0));
         } else {
             for (int k = 0; k < depth; k++)
-                UNROLLED(j, WIDTH)
+#pragma clang loop unroll(disable) vectorize(disable)
+                for (int j = 0; j < WIDTH; j++)
                     UNROLLED(part, PARTS)
                         panel[k][part].lanes[j] = READ(b[AT(P.b, first + k, min(j, columns - 1)) + part]);
         }

@@ -1,6 +1,6 @@
 /* Vector versions of the library functions that PoCL has several times too slow. Its float sin, cos
  * and tan are also wrong in small lanes that share a vector with a huge one. Errors are within
- * 2 ULP (tan: 4), and a power that T can hold is exact. Rare arguments go to the scalar library.
+ * 2 ULP (tan and tanh: 4), and a power that T can hold is exact. Rare arguments go to the scalar library.
  *
  * Polynomials are Taylor's, with coefficients that the compiler works out. A constant in several
  * pieces, or a variable with a `_low` twin, is their sum. */
@@ -14,6 +14,7 @@
 #define SIGN_BIT AS(UNSIGNED, K(-0.0F))
 /* Adding this rounds to an integer, and leaves it in the low bits. */
 #define ROUNDER K(BY_TYPE(0x1.8p23F, 0x1.8p52))
+#define LOG2_E K(1.4426950408889634074)
 #define LN2_HIGH K(BY_TYPE(0x1.62e43p-1F, 0x1.62e42fefa39efp-1))
 #define LN2_LOW K(BY_TYPE(-0x1.05c61p-29F, 0x1.abc9e3b39803fp-56))
 
@@ -138,21 +139,40 @@ FUNCTION T F(long_log)(T a, T *low) {
     return F(add_exactly)(sum, small, low);
 }
 
+/* 2^n, for an n in the low bits of `bits`. */
+FUNCTION T F(two_to)(UNSIGNED bits) {
+    return AS(T, AS(UNSIGNED, K(1)) + (bits << FRACTION_BITS));
+}
+
+/* exp(r) - 1 - r, for |r| up to half of log 2. */
+FUNCTION T F(exp_tail)(T r) {
+    return r * r * F(series)(r, 2, 1, BY_TYPE(7, 13));
+}
+
+/* With e = exp(2|a|) - 1, which has no cancellation, |tanh a| is e / (e + 2). */
+FUNCTION T F(vector_tanh)(T a) {
+    T twice = fabs(a) > K(20) ? K(40) : fabs(a) + fabs(a);
+    T shifted = fma(twice, LOG2_E, ROUNDER);
+    T halvings = ROUNDER - shifted;
+    T r = fma(halvings, LN2_LOW, fma(halvings, LN2_HIGH, twice));
+    T scale = F(two_to)(AS(UNSIGNED, shifted));
+    T e = fma(scale, r + F(exp_tail)(r), scale - K(1));
+    return copysign(e / (e + K(2)), a);
+}
+
 FUNCTION T F(long_exp)(T a, T a_low) {
     T limit = K(BY_TYPE(110, 750)); /* beyond it the result is 0 or infinite */
     a_low = fabs(a) < limit ? a_low : K(0);
     a = fabs(a) < limit ? a : copysign(limit, a);
-    T shifted = fma(a, K(1.4426950408889634074), ROUNDER);
+    T shifted = fma(a, LOG2_E, ROUNDER);
     T halvings = ROUNDER - shifted;
     T r = fma(halvings, LN2_HIGH, a);
-    T small = r * r * F(series)(r, 2, 1, BY_TYPE(7, 13));
+    T small = F(exp_tail)(r);
     T sum = F(add_exactly)(K(1), r, &small);
     sum += fma(fma(halvings, LN2_LOW, a_low), sum + small, small);
     /* The power of two may be beyond T, so it is applied in halves. */
     UNSIGNED bits = AS(UNSIGNED, shifted);
-    UNSIGNED one = AS(UNSIGNED, K(1));
-    return sum * AS(T, one + (bits >> 1 << FRACTION_BITS)) *
-           AS(T, one + ((bits - (bits >> 1)) << FRACTION_BITS));
+    return sum * F(two_to)(bits >> 1) * F(two_to)(bits - (bits >> 1));
 }
 
 static __attribute__((noinline, cold)) T F(library_pow)(T a, T b) {
