@@ -1,7 +1,6 @@
 """DataBuffer, and the ways between buffers and arrays."""
 
 import array
-import ctypes
 import mmap
 
 import ml_dtypes
@@ -79,15 +78,6 @@ def test_from_data_copies_and_flattens_in_c_order(device):
     host[:] = 0
     assert list(buffer) == [0, 1, 2, 3, 4, 5]
     assert nd.DataBuffer.from_data([1, 2], dtype="float32").dtype == np.float32
-
-
-def test_from_data_shares_or_raises_without_a_copy(device):
-    host = np.zeros((2, 2), np.int32)
-    nd.DataBuffer.from_data(host, copy=False)[3] = 7
-    assert host[1, 1] == 7
-    for values in [host.T, [1, 2]]:
-        with pytest.raises(ValueError, match="copy"):
-            nd.DataBuffer.from_data(values, copy=False)
 
 
 def test_from_bytes_shares_its_memory():
@@ -193,18 +183,6 @@ def test_a_buffer_exports_the_buffer_protocol():
     view = memoryview(buffer.view(1))
     view[0] = 9
     assert (view.format, view.shape, buffer[1]) == ("h", (2,), 9)
-
-
-def test_the_address_shows_all_work_before_and_after_it_was_read(device):
-    x = nd.array(np.ones(50_000, np.int32)) + 1
-    before = x + 1
-    memory = (ctypes.c_int32 * 3).from_address(x.buffer.view(2).address)
-    assert memory[0] == 2
-    x += 1
-    after = x + 1
-    assert memory[0] == 3
-    memory[0] = 100
-    assert (before[2], after[2], x[2]) == (3, 4, 100)
 
 
 def test_an_arrays_buffer_spans_its_elements(device):

@@ -3,6 +3,7 @@
 import asyncio
 import collections
 import contextlib
+import copy
 import dataclasses
 import functools
 import gc
@@ -529,6 +530,16 @@ def test_a_manager_leaves_the_parts_that_it_does_not_own(group):
     with nd.NDManager("cpu"):
         whole = group(weights)
     assert whole.closed and not weights.closed
+
+
+def test_a_deep_copy_of_a_users_resource_is_a_new_resource():
+    with nd.NDManager("cpu") as m:
+        model = Model(make(), nd.NDList([make()]))
+        twin = m.keep(copy.deepcopy(model))
+    assert model.closed and not twin.closed
+    assert_array_equal(twin.arrays[0] + twin.arrays[1][0], [2, 4, 6])
+    with pytest.raises(TypeError, match="cannot pickle"):
+        copy.copy(twin.manager)
 
 
 def test_parts_must_be_resources():

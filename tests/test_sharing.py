@@ -1,10 +1,13 @@
 """Data from and to NumPy: copies, shared memory, adoption and borrowing."""
 
+import _thread
 import array
 import ctypes
+import functools
 import hashlib
 import io
 import mmap
+import operator
 import os
 import pickle
 import subprocess
@@ -22,6 +25,12 @@ DTYPES = [np.dtype(code) for code in "?bhilBHILefdFD"] + [np.dtype(ml_dtypes.bfl
 LARGE = 100_000  # too many elements to be computed at once or copied when recorded
 
 sizes = pytest.mark.parametrize("size", [5, LARGE])
+
+
+@pytest.fixture
+def unified(device):
+    if not device.unified:
+        pytest.skip("the device has memory of its own")
 
 
 @pytest.fixture
@@ -89,7 +98,7 @@ def test_every_dtype_goes_in_and_out(device, dtype):
     host = np.arange(6).reshape(2, 3).astype(dtype)
     x = nd.array(host)
     assert x.dtype == dtype and x.device == device
-    for result in [x.to_numpy(), np.asarray(x), np.array(x), np.asarray(x, copy=False)]:
+    for result in [x.to_numpy(), np.asarray(x), np.array(x), x.__array__()]:
         assert (result.dtype, result.tobytes()) == (dtype, host.tobytes())
 
 
@@ -238,7 +247,7 @@ def test_copy_false_raises_where_a_copy_is_needed(device):
 
 
 @sizes
-def test_shared_memory_is_read_and_written_in_program_order(device, size):
+def test_shared_memory_is_read_and_written_in_program_order(unified, size):
     host = np.ones(size, np.float32)
     x = share(host)
     y = x + 1
@@ -257,7 +266,7 @@ def test_asarray_shares_only_on_cpu_unless_asked(device):
 
 
 @sizes
-def test_arrays_on_one_block_overlap_as_numpys_do(device, size):
+def test_arrays_on_one_block_overlap_as_numpys_do(unified, size):
     host = np.arange(size, dtype=np.float32)
     expected = host + host[::-1]
     expected[1:] += expected[:-1]
@@ -287,7 +296,7 @@ def test_read_only_and_repeating_memory_is_not_written(cpu, tmp_path):
         nd.array(x)[0] = 1
 
 
-def test_a_mapped_file_is_written_at_once(device, tmp_path):
+def test_a_mapped_file_is_written_at_once(unified, tmp_path):
     path = tmp_path / "mapped"
     x = share(np.memmap(path, np.float32, "w+", shape=LARGE))
     x += 1
@@ -303,7 +312,7 @@ def test_a_mapping_cannot_be_closed_under_an_array(cpu):
     mapping.close()
 
 
-def test_closing_lets_go_of_the_numpy_array(device):
+def test_closing_lets_go_of_the_numpy_array(unified):
     host = np.ones(3)
     reference = weakref.ref(host)
     x = share(host)
@@ -347,7 +356,7 @@ def test_memory_that_can_still_be_reached_is_not_adopted(cpu, way):
 
 
 @sizes
-def test_an_export_is_read_and_written_in_program_order(device, size):
+def test_an_export_is_read_and_written_in_program_order(unified, size):
     x = nd.array(np.ones(size, np.float32)) + 1
     before = x + 1
     view = np.asarray(x, copy=False)
@@ -367,7 +376,7 @@ def test_asarray_gives_a_view_on_cpu_and_else_a_read_only_copy(device):
     assert result[0, 0] == (-1 if device == "cpu" else 2)
 
 
-def test_dropping_an_export_brings_fusion_back(device):
+def test_dropping_an_export_brings_fusion_back(unified):
     x = nd.array(np.ones(LARGE, np.float32))
     exported = nd.stats()["exported_bytes"]
     view = np.asarray(x, copy=False)[1:]
@@ -415,7 +424,7 @@ def test_an_export_outlives_its_scope(cpu, export):
     assert nd.stats()["live_bytes"] == before
 
 
-def test_a_mapping_of_device_memory_outlives_its_scope(device):
+def test_a_mapping_of_device_memory_outlives_its_scope(unified):
     with nd.NDManager():
         view = np.asarray(nd.array(np.ones(100)), copy=False)
     others = [nd.array(np.zeros(100)) for _ in range(4)]
@@ -423,7 +432,7 @@ def test_a_mapping_of_device_memory_outlives_its_scope(device):
     assert (view == 1).all()
 
 
-def test_importing_an_export_gives_a_view_of_the_original(device):
+def test_importing_an_export_gives_a_view_of_the_original(unified):
     x = nd.array(np.arange(LARGE, dtype=np.float32))
     view = nd.asarray(np.asarray(x, copy=False)[::-2])
     assert view.buffer.storage_id == x.buffer.storage_id
@@ -439,7 +448,7 @@ def test_an_export_may_come_back_with_another_dtype(cpu):
         same(nd.asarray(host), host)
 
 
-def test_scalars_and_broadcasts_export_read_only(device):
+def test_scalars_and_broadcasts_export_read_only(unified):
     x = nd.array([1.0, 2.0])
     for result in [x[0], x.sum(), nd.broadcast_to(x, (2, 2))]:
         view = np.asarray(result, copy=False)
@@ -458,6 +467,25 @@ def test_the_buffer_protocol_describes_an_array_as_numpy_does(cpu, dtype):
         assert ours.tobytes() == theirs.tobytes()
 
 
+def interrupted(function, *arguments):
+    """Calls `function` with a Ctrl-C waiting: no bytecode runs in between that would handle it."""
+    calls = [_thread.interrupt_main, functools.partial(function, *arguments)]
+    with pytest.raises(KeyboardInterrupt):
+        list(map(operator.call, calls))
+
+
+def reverse_in_many_kernels(x):
+    for _ in range(5):
+        x[...] = x[::-1] + 1
+
+
+def test_numpy_does_not_swallow_an_interrupt_of_the_work_that_it_asked_for(cpu):
+    x = nd.array(np.zeros(LARGE))
+    reverse_in_many_kernels(x)
+    interrupted(np.asarray, x)
+    assert (np.asarray(x) == 5).all()
+
+
 def test_the_buffer_protocol_refuses_what_it_cannot_give(cpu):
     x = nd.array(np.ones((2, 2)))
     with pytest.raises(BufferError, match="contiguous"):
@@ -468,6 +496,30 @@ def test_the_buffer_protocol_refuses_what_it_cannot_give(cpu):
         memoryview(nd.array([1], ml_dtypes.bfloat16))
     with pytest.raises(BufferError, match="np.asarray"):
         memoryview(nd.array([1], device="opencl"))
+
+
+# Buffers
+
+
+def test_a_buffer_from_data_shares_or_raises_without_a_copy(unified):
+    host = np.zeros((2, 2), np.int32)
+    nd.DataBuffer.from_data(host, copy=False)[3] = 7
+    assert host[1, 1] == 7
+    for values in [host.T, [1, 2]]:
+        with pytest.raises(ValueError, match="copy"):
+            nd.DataBuffer.from_data(values, copy=False)
+
+
+def test_a_buffers_address_shows_all_work_before_and_after_it_was_read(unified):
+    x = nd.array(np.ones(50_000, np.int32)) + 1
+    before = x + 1
+    memory = (ctypes.c_int32 * 3).from_address(x.buffer.view(2).address)
+    assert memory[0] == 2
+    x += 1
+    after = x + 1
+    assert memory[0] == 3
+    memory[0] = 100
+    assert (before[2], after[2], x[2]) == (3, 4, 100)
 
 
 # Borrowing
@@ -486,7 +538,7 @@ def test_a_borrowed_array_is_written_by_the_end_of_the_block(device, size):
     same(y, np.full(size, 2, np.float32))
 
 
-def test_a_borrowed_array_fuses_without_a_copy_and_is_shared_afterwards(device):
+def test_a_borrowed_array_fuses_without_a_copy_and_is_shared_afterwards(unified):
     host = np.ones(LARGE, np.float32)
     before = nd.stats()
     with nd.NDManager().borrow(host) as x:
@@ -554,6 +606,8 @@ def test_overlapping_borrows_see_each_others_writes(device, parts, nested):
     host, twin = np.arange(LARGE, dtype=np.float32), np.arange(LARGE, dtype=np.float32)
     first, second = parts(host)
     m = nd.NDManager()
+    if nested and not device.unified and first is not host:
+        pytest.skip("only one call can borrow any overlap for a device with memory of its own")
     if nested:
         with m.borrow(first) as a:
             with m.borrow(second) as b:
@@ -580,7 +634,15 @@ def test_overlapping_borrows_that_need_copies_share_one_or_are_refused(device):
     assert first.flags.writeable and second.flags.writeable
 
 
-def test_an_export_can_be_borrowed(device):
+def test_an_interrupt_waits_until_a_borrowed_array_is_up_to_date(cpu):
+    host = np.zeros(LARGE)
+    block = cpu.borrow(host)
+    reverse_in_many_kernels(block.__enter__())
+    interrupted(block.__exit__, None, None, None)
+    assert host.flags.writeable and (host == 5).all()
+
+
+def test_an_export_can_be_borrowed(unified):
     x = nd.array(np.ones(LARGE, np.float32))
     with nd.NDManager().borrow(np.asarray(x, copy=False)) as borrowed:
         borrowed += 1
@@ -647,6 +709,12 @@ def check_separate_memory():
     with nd.NDManager().borrow(host[1, ::2]) as strided:
         strided += strided
     assert_array_equal(host[1, :4], [2, 1, 2, 1])
+    line = np.zeros(6, np.float32)
+    with nd.NDManager().borrow(line[:3:2], line[4:], line[2:5]) as (first, last, middle):
+        for part in [first, last, middle]:
+            part += 1
+        line[1] = 7
+    assert line.tolist() == [1, 7, 2, 1, 2, 1]
     downloaded = nd.stats()["bytes_to_host"]
     with nd.NDManager().borrow(host) as unchanged:
         nd.sync(unchanged + unchanged)

@@ -7,7 +7,7 @@ typedef struct {
     ndpy_manager *manager;
     PyObject *items;    /* a tuple */
     PyObject *loan;     /* of the resources among them */
-    ndpy_lease *leases; /* one for each item, inside the block; else NULL */
+    ndpy_lease *leases; /* a cover and a lease for each item, inside the block; else NULL */
 } borrow_object;
 
 /* Ends all that has begun. An exception that is already set stays the one that is raised. */
@@ -18,7 +18,7 @@ static int end_block(borrow_object *self) {
     PyObject *loan = self->loan;
     self->leases = NULL;
     self->loan = NULL;
-    for (Py_ssize_t i = PyTuple_GET_SIZE(self->items) - 1; leases && i >= 0; i--)
+    for (Py_ssize_t i = 2 * PyTuple_GET_SIZE(self->items) - 1; leases && i >= 0; i--)
         if (leases[i].given)
             ndpy_lease_end(&leases[i], &error);
     PyMem_Free(leases);
@@ -33,7 +33,7 @@ static PyObject *borrow_enter(PyObject *object, PyObject *unused) {
     Py_ssize_t count = PyTuple_GET_SIZE(self->items);
     if (self->leases)
         return PyErr_Format(PyExc_ValueError, "this borrow() has been entered already");
-    ndpy_lease *leases = PyMem_Calloc(count + 1, sizeof *leases);
+    ndpy_lease *leases = PyMem_Calloc(2 * count + 1, sizeof *leases);
     if (!leases)
         return PyErr_NoMemory();
     PyObject *results = PySequence_List(self->items), *resources = PyList_New(0), *loan = NULL;
@@ -44,7 +44,9 @@ static PyObject *borrow_enter(PyObject *object, PyObject *unused) {
             ok = PyList_Append(resources, item) == 0;
             continue;
         }
-        PyObject *array = ndpy_lease_begin(&leases[i], (PyArrayObject *)item, self->manager);
+        PyObject *array = NULL;
+        if (ndpy_lease_cover(&leases[2 * i], self->items, i, self->manager) == 0)
+            array = ndpy_lease_begin(&leases[2 * i + 1], (PyArrayObject *)item, self->manager);
         ok = array && PyList_SetItem(results, i, array) == 0;
     }
     ok = ok && (loan = ndpy_lend(resources, (PyObject *)self->manager));

@@ -142,7 +142,7 @@ PyObject *ndpy_lease_begin(ndpy_lease *self, PyArrayObject *given, ndpy_manager 
     if (is_new && !overlaps && storage->owner && storage->exports == 0)
         storage->borrowed = true;
     self->first_version = storage->version;
-    self->given = given;
+    self->given = (PyArrayObject *)Py_NewRef(given);
     self->next = in_force;
     in_force = self;
     PyArray_CLEARFLAGS(given, NPY_ARRAY_WRITEABLE);
@@ -153,6 +153,55 @@ fail:
     Py_XDECREF(array);
     Py_CLEAR(self->host);
     return NULL;
+}
+
+static bool can_join(PyArrayObject *host, PyObject *other) {
+    return PyArray_Check(other) && ndpy_is_addressable((PyArrayObject *)other) &&
+           PyArray_EquivTypes(PyArray_DESCR(host), PyArray_DESCR((PyArrayObject *)other));
+}
+
+/* Widens `cover` to every item that it touches. True if one of those overlaps item `index`. */
+static bool find_cover(PyObject *items, Py_ssize_t index, nd_extent *cover) {
+    PyArrayObject *host = (PyArrayObject *)PyTuple_GET_ITEM(items, index);
+    nd_region own = region_of(host);
+    bool is_needed = false;
+    *cover = extent_of(host);
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(items); i++) {
+        if (i == index || !can_join(host, PyTuple_GET_ITEM(items, i)))
+            continue;
+        nd_region other = region_of((PyArrayObject *)PyTuple_GET_ITEM(items, i));
+        nd_extent extent = nd_region_extent(&other);
+        if (extent.low >= cover->high || extent.high <= cover->low)
+            continue;
+        is_needed |= nd_regions_may_overlap(&own, &other);
+        if (extent.low < cover->low || extent.high > cover->high) {
+            *cover = (nd_extent){nd_min(cover->low, extent.low), nd_max(cover->high, extent.high)};
+            i = -1; /* it may now touch an earlier one */
+        }
+    }
+    return is_needed;
+}
+
+int ndpy_lease_cover(ndpy_lease *self, PyObject *items, Py_ssize_t index, ndpy_manager *manager) {
+    nd_device *device = ndpy_creation_device((PyObject *)manager, NULL);
+    if (!device)
+        return -1;
+    PyArrayObject *host = (PyArrayObject *)PyTuple_GET_ITEM(items, index);
+    nd_extent extent;
+    if (device->is_host || device->unified || !ndpy_is_addressable(host) ||
+        !find_cover(items, index, &extent))
+        return 0;
+    /* Read-only, so that only the arrays within it write back, and not the gaps between them. */
+    npy_intp length = (extent.high - extent.low) / PyArray_ITEMSIZE(host);
+    PyArrayObject *cover = (PyArrayObject *)PyArray_NewFromDescr(
+        &PyArray_Type, (PyArray_Descr *)Py_NewRef(PyArray_DESCR(host)), 1, &length, NULL,
+        (void *)(intptr_t)extent.low, 0, NULL);
+    PyObject *array = NULL;
+    if (cover && PyArray_SetBaseObject(cover, Py_NewRef(items)) == 0)
+        array = ndpy_lease_begin(self, cover, manager);
+    Py_XDECREF(cover);
+    Py_XDECREF(array);
+    return array ? 0 : -1;
 }
 
 static int write_back(ndpy_lease *self) {
@@ -193,5 +242,6 @@ void ndpy_lease_end(ndpy_lease *self, ndpy_first_error *error) {
     if (PyArray_ISWRITEABLE(self->host) && !is_frozen_by_a_lease(self->given))
         PyArray_ENABLEFLAGS(self->given, NPY_ARRAY_WRITEABLE);
     Py_DECREF(self->host);
+    Py_DECREF(self->given);
     ndpy_let_go(&self->held);
 }

@@ -14,8 +14,13 @@ typedef struct ndpy_lease {
 } ndpy_lease;
 
 /* Gives the array that stands for `given`, owned by `manager`. `self` is all zero before, and stays
- * where it is until the end, as long as which the caller keeps `given` alive. */
+ * where it is until the end. */
 PyObject *ndpy_lease_begin(ndpy_lease *self, PyArrayObject *given, ndpy_manager *manager);
+
+/* Copies of overlapping arrays would not see each other's writes. So if the device needs copies,
+ * and the NumPy array at `index` of the tuple `items` overlaps others in it, this leases memory
+ * that covers them all, of which they then become views. Otherwise it does nothing. */
+int ndpy_lease_cover(ndpy_lease *self, PyObject *items, Py_ssize_t index, ndpy_manager *manager);
 
 /* Brings the NumPy array up to date and makes it writable again. Always ends the lease. */
 void ndpy_lease_end(ndpy_lease *self, ndpy_first_error *error);

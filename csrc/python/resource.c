@@ -235,6 +235,13 @@ static PyObject *resource_arrays(PyObject *self, PyObject *unused) {
     return ndpy_is_array(self) ? Py_BuildValue("[O]", self) : PyList_New(0);
 }
 
+/* Lets a subclass be copied and pickled by its attributes. The copy is a new resource. */
+static PyObject *resource_new_arguments(PyObject *self, PyObject *unused) {
+    if (!is_composite(Py_TYPE(self)))
+        return PyErr_Format(PyExc_TypeError, "cannot pickle '%s' object", Py_TYPE(self)->tp_name);
+    return ndpy_resource_check_open((ndpy_resource *)self) < 0 ? NULL : PyTuple_New(0);
+}
+
 static PyObject *get_manager(PyObject *self, void *unused) {
     return Py_NewRef(ndpy_resource_manager((ndpy_resource *)self));
 }
@@ -265,6 +272,7 @@ static PyMethodDef methods[] = {
      "The arrays that make up the resource. A subclass overrides this to list its own."},
     {"__enter__", resource_enter, METH_NOARGS, NULL},
     NDPY_FUNCTION("__exit__", resource_exit, NULL),
+    {"__getnewargs__", resource_new_arguments, METH_NOARGS, NULL},
     {"_check_open", resource_enter, METH_NOARGS, NULL},
     {"_describe", resource_describe, METH_NOARGS, NULL},
     {0},
