@@ -55,7 +55,58 @@ typedef struct {
     nd_move_loop *spread; /* a gather for patches with across == 0 */
 } nd_move_loops;
 
+/* A chain holds this many vectors in registers, and takes them through each link in turn. */
+#define ND_CHAIN_VECTORS 8
+
+/* What a link does to the held value, given the value `other`. */
+typedef enum {
+    ND_LINK_NONE,
+    ND_LINK_END,
+    ND_LINK_STREAM, /* writes it to `out`, past the cache */
+    ND_LINK_NEGATIVE,
+    ND_LINK_ABS,
+    ND_LINK_SQUARE,
+    ND_LINK_SQRT,
+    ND_LINK_RECIPROCAL,
+    ND_LINK_WHERE, /* takes its last argument from the `other` of an extra link */
+    ND_LINK_ADD,
+    ND_LINK_SUBTRACT,
+    ND_LINK_SUBTRACT_FROM,
+    ND_LINK_MULTIPLY,
+    ND_LINK_DIVIDE,
+    ND_LINK_DIVIDE_INTO,
+    ND_LINK_ADD_PRODUCT, /* of `first` and `other`, rounded twice */
+    ND_LINK_SUBTRACT_PRODUCT,
+    ND_LINK_MAXIMUM,
+    ND_LINK_MINIMUM,
+    ND_LINK_EQUAL,
+    ND_LINK_NOT_EQUAL,
+    ND_LINK_LESS,
+    ND_LINK_LESS_EQUAL,
+    ND_LINK_GREATER,
+    ND_LINK_GREATER_EQUAL,
+    ND_LINK_CODE_COUNT,
+} nd_link_code;
+
+/* Picks the code that runs a link. If it `loads`, it begins by holding `first`. */
+#define ND_LINK_ENTRY(code, other_is_single, loads) (4 * (code) + 2 * (other_is_single) + (loads))
+
+/* One word, since a chain's speed is bound by loads. Values are indices into the addresses, and
+ * one that `follows` is read at the chain's offset. */
 typedef struct {
+    uint64_t entry : 8;
+    uint64_t saves : 1; /* ends by writing the held value to `out` */
+    int64_t first_follows : 1, other_follows : 1, out_follows : 1;
+    uint64_t : 4;
+    uint64_t first : 16, other : 16, out : 16;
+} nd_link;
+
+/* Runs links up to ND_LINK_END over at least nd_loops_chain_bytes. If `bytes` is no multiple of
+ * that, some elements are done twice. */
+typedef void nd_chain_loop(const nd_link *links, char *const *addresses, int64_t bytes);
+
+typedef struct {
+    nd_chain_loop *chain; /* for real floats */
     nd_map_loop *apply[ND_OP_COUNT];
     nd_reduction_loops reduce[ND_REDUCTION_COUNT];
 } nd_typed_loops;
@@ -67,6 +118,8 @@ typedef struct {
     const nd_typed_loops *typed[ND_DTYPE_COUNT]; /* none for the half types */
     nd_map_loop *const *cast[ND_DTYPE_COUNT];    /* from, then to */
     const nd_move_loops *move[5];                /* by the logarithm of the item size */
+    /* A copy that goes past the cache. Other threads see it after nd_loops_finish_streams. */
+    void (*stream)(char *to, const char *from, int64_t bytes);
 } nd_loops;
 
 /* The last leaves some dtypes to the one before. */
@@ -91,6 +144,16 @@ nd_map_loop *nd_loops_for_op(nd_opcode op, nd_dtype dtype);
 
 static inline const nd_move_loops *nd_loops_for_size(int size) {
     return nd_cpu_loops.move[__builtin_ctz(size)];
+}
+
+static inline int nd_loops_chain_bytes(void) {
+    return ND_CHAIN_VECTORS * nd_cpu_loops.vector_bytes;
+}
+
+static inline void nd_loops_finish_streams(void) {
+#ifdef __x86_64__
+    __builtin_ia32_sfence();
+#endif
 }
 
 /* Sets `count` elements, and perhaps the slack after them, to `value`. */

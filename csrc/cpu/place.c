@@ -26,6 +26,7 @@ static void find_readers(nd_program *program) {
             for (int k = 0; k < step->arity; k++) {
                 nd_value *value = &program->values[step->args[k]];
                 value->last_reader = i;
+                value->readers++;
                 value->lasting |=
                     value->segment != segment || step->depends & ~value->depends & moving;
             }
@@ -47,16 +48,11 @@ static void elide_stores(nd_program *program) {
         bool maps = program->steps[value->maker].kind == ND_STEP_MAP;
         if (last_reader > value->maker || (last_reader == value->maker && !maps))
             continue;
+        value->streams = program->values[step->out].streams && value->readers == 1;
         value->place = ND_PLACE_OPERAND;
         value->home = step->out;
         step->depends = 0;
     }
-}
-
-/* Steps name the operand itself in place of a value that lives there. */
-static void redirect(const nd_program *program, uint16_t *value) {
-    if (program->values[*value].place == ND_PLACE_OPERAND)
-        *value = program->values[*value].home;
 }
 
 static int64_t reserve(nd_program *program, int64_t bytes) {
@@ -86,41 +82,68 @@ static bool inherit_register(nd_program *program, int index, nd_value *out) {
     return false;
 }
 
-static void assign_registers(nd_program *program) {
-    int64_t pitch =
-        nd_program_pitch(program, ND_FORM_DOWN | ND_FORM_ACROSS, program->tiling.widest);
-    int32_t free_registers[3 * ND_MAX_NODES];
-    int free_count = 0;
-    for (int i = 0; i < program->step_count; i++) {
-        const nd_step *step = &program->steps[i];
-        nd_value *out = &program->values[step->out];
-        if (out->maker == i && out->place == ND_PLACE_REGISTER) {
-            if (!shares_registers(out))
-                out->offset = reserve(program, nd_program_pitch(program, out->form, out->size));
-            else if (!inherit_register(program, i, out))
-                out->offset = free_count ? free_registers[--free_count] : reserve(program, pitch);
-        }
-        for (int k = 0; k < step->arity; k++) {
-            nd_value *arg = &program->values[step->args[k]];
-            if (!ends_at(arg, i))
-                continue;
-            if (free_count < ND_COUNT(free_registers))
-                free_registers[free_count++] = (int32_t)arg->offset;
+/* Registers of one size. */
+typedef struct {
+    int64_t bytes;
+    int free_count;
+    int32_t free[ND_MAX_NODES];
+} bank;
+
+static int64_t take_register(nd_program *program, bank *b) {
+    return b->free_count > 0 ? b->free[--b->free_count] : reserve(program, b->bytes);
+}
+
+static void free_arguments(nd_program *program, int index, bool brief, bank *b) {
+    const nd_step *step = &program->steps[index];
+    for (int k = 0; k < step->arity; k++) {
+        nd_value *arg = &program->values[step->args[k]];
+        if (ends_at(arg, index) && arg->brief == brief && b->free_count < ND_COUNT(b->free)) {
+            b->free[b->free_count++] = (int32_t)arg->offset;
             arg->last_reader = -1;
         }
     }
 }
 
+static void assign_registers(nd_program *program) {
+    bank banks[2];
+    banks[0].bytes =
+        nd_program_pitch(program, ND_FORM_DOWN | ND_FORM_ACROSS, program->tiling.widest);
+    banks[1].bytes = nd_loops_chain_bytes();
+    banks[0].free_count = banks[1].free_count = 0;
+    for (int first = 0, end; first < program->step_count; first = end) {
+        /* A chain may go over its inputs again, so they keep their registers until it ends. */
+        bool chained = program->steps[first].chain_steps > 0;
+        end = first + (chained ? program->steps[first].chain_steps : 1);
+        for (int i = first; i < end; i++) {
+            nd_value *out = &program->values[program->steps[i].out];
+            bool needs_register = out->maker == i && out->place == ND_PLACE_REGISTER;
+            if (needs_register && !shares_registers(out))
+                out->offset = reserve(program, nd_program_pitch(program, out->form, out->size));
+            else if (needs_register && (chained || !inherit_register(program, i, out)))
+                out->offset = take_register(program, &banks[out->brief]);
+            free_arguments(program, i, true, &banks[1]);
+        }
+        for (int i = first; i < end; i++)
+            free_arguments(program, i, false, &banks[0]);
+    }
+}
+
+static void name_addresses(nd_program *program) {
+    for (nd_step *step = program->steps; step < program->steps + program->step_count; step++) {
+        step->out = nd_program_address(program, step->out);
+        for (int k = 0; k < ND_MAX_ARITY; k++)
+            step->args[k] = nd_program_address(program, step->args[k]);
+    }
+}
+
 void nd_program_place(nd_program *program) {
-    program->worker_bytes = 0;
+    program->worker_bytes = program->link_count = 0;
     find_readers(program);
     elide_stores(program);
+    for (int segment = 0; segment < segment_count(program); segment++)
+        nd_program_chain(program, segment, moving_axes(program, segment));
     assign_registers(program);
-    for (int i = 0; i < program->step_count; i++) {
-        redirect(program, &program->steps[i].out);
-        for (int k = 0; k < ND_MAX_ARITY; k++)
-            redirect(program, &program->steps[i].args[k]);
-    }
+    name_addresses(program);
     for (int i = 0; i < program->total_count; i++) {
         nd_total *total = &program->totals[i];
         total->offset = reserve(program, nd_total_plan(program, total));

@@ -23,11 +23,12 @@ enum { ND_FORM_DOWN = 1, ND_FORM_ACROSS = 2, ND_FORM_COUNT = 4 };
 #define ND_AXIS_FRESH ((nd_axes)1 << 63)
 
 typedef enum {
-    ND_PLACE_OPERAND,  /* where the tile lies in operands[home] */
-    ND_PLACE_SCALAR,   /* scalars[home] */
-    ND_PLACE_REGISTER, /* at `offset` in the worker's memory */
-    ND_PLACE_ROW,      /* the same, with a place for each tile of a block, for a later pass */
-    ND_PLACE_TOTAL,    /* the result of totals[home] */
+    ND_PLACE_OPERAND,    /* where the tile lies in operands[home] */
+    ND_PLACE_SCALAR,     /* scalars[home] */
+    ND_PLACE_RECIPROCAL, /* reciprocals[home] */
+    ND_PLACE_REGISTER,   /* at `offset` in the worker's memory */
+    ND_PLACE_ROW,        /* the same, with a place for each tile of a block, for a later pass */
+    ND_PLACE_TOTAL,      /* the result of totals[home] */
 } nd_place;
 
 /* Value i < operand_count is operand i as it lies in memory. */
@@ -35,9 +36,12 @@ typedef struct {
     nd_axes depends;
     int64_t offset;
     int maker, last_reader; /* steps, or -1 */
+    int readers;
     uint16_t home;
     uint8_t place, form, size, segment;
     bool lasting; /* is read on tiles where it is not made, so its register is never reused */
+    bool brief;   /* is used only within its chain, so it needs room for just the chain's vectors */
+    bool streams; /* lies in an operand, and may be written past the cache */
 } nd_value;
 
 typedef enum {
@@ -56,6 +60,9 @@ typedef struct {
     uint8_t kind, form, arity, uniform;
     uint8_t op, dtype; /* of an operation; ND_OP_COUNT for any other step */
     bool dense;        /* of a store: the tile has no gaps in the operand */
+    /* Of the first step of a chain: how many steps that takes in, and its links. */
+    uint16_t chain_steps, first_link;
+    bool repeatable; /* and whether it overwrites none of its inputs */
     uint16_t out, args[ND_MAX_ARITY];
     union {
         nd_map_loop *map;
@@ -81,14 +88,17 @@ typedef struct {
 typedef struct {
     const nd_kernel *kernel;
     nd_tiling tiling;
-    int passes; /* 0 where tiles hold whole rows */
-    int step_count, value_count, total_count, row_value_count;
+    int passes;   /* 0 where tiles hold whole rows */
+    bool streams; /* the operands are too large for the cache */
+    int step_count, link_count, value_count, total_count, row_value_count;
     int segments[ND_MAX_SEGMENTS + 1]; /* the first step of each, and the end of the last */
     int64_t cost;                      /* of one element, in additions of four bytes */
     int64_t worker_bytes;
     nd_total totals[ND_MAX_REDUCTIONS];
     uint16_t row_values[ND_MAX_NODES];
+    nd_scalar reciprocals[ND_MAX_SCALARS];
     nd_step steps[ND_MAX_STEPS];
+    nd_link links[ND_MAX_STEPS]; /* an operation needs at most four */
     nd_value values[ND_MAX_STEPS];
 } nd_program;
 
@@ -99,11 +109,23 @@ void nd_program_translate(nd_program *program, int64_t row_bytes);
 /* Gives each value its place, and sets `worker_bytes`. */
 void nd_program_place(nd_program *program);
 
+/* Part of that: makes the chains of a segment, whose tiles move along the axes `moving`. */
+void nd_program_chain(nd_program *program, int segment, nd_axes moving);
+
+/* The value whose address this one has: an operand, if it lies in one, or else itself. */
+static inline int nd_program_address(const nd_program *program, int value) {
+    return program->values[value].place == ND_PLACE_OPERAND ? program->values[value].home : value;
+}
+
+/* Elements of a full tile in this form. */
+static inline int64_t nd_program_count(const nd_program *program, int form) {
+    return (form & ND_FORM_DOWN ? program->tiling.height : 1) *
+           (form & ND_FORM_ACROSS ? program->tiling.width : 1);
+}
+
 /* Bytes from one tile of a value to what follows, with room for slack. */
 static inline int64_t nd_program_pitch(const nd_program *program, int form, int size) {
-    int64_t count = (form & ND_FORM_DOWN ? program->tiling.height : 1) *
-                    (form & ND_FORM_ACROSS ? program->tiling.width : 1);
-    return (count * size + ND_SPREAD_SLACK + 63) & -64;
+    return (nd_program_count(program, form) * size + ND_SPREAD_SLACK + 63) & -64;
 }
 
 static inline int nd_program_form(const nd_program *program, nd_axes axes) {

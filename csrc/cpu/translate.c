@@ -4,7 +4,11 @@
  * is stored at the very end of the last segment that could read it. */
 #include "cpu/program.h"
 
+#include <float.h>
+#include <math.h>
 #include <string.h>
+
+#include "model/scalar.h"
 
 #define NONE UINT16_MAX
 #define WORTH_KEEPING 8 /* the cost of an operation that a later pass had better not repeat */
@@ -128,6 +132,20 @@ static int value_in_form(translator *t, int index, int form) {
     return t->spreads[index] = add_result(t, step, form, value->size);
 }
 
+/* Multiplying is faster, and gives the same bits where the divisor is a power of two. */
+static void avoid_division(translator *t, nd_step *step) {
+    const nd_value *divisor = &t->program->values[step->args[1]];
+    if (divisor->place != ND_PLACE_SCALAR || nd_dtype_kind(step->dtype) != ND_KIND_FLOAT)
+        return;
+    int exponent;
+    double value = nd_scalar_to_double(step->dtype, t->kernel->scalars[divisor->home]);
+    if (fabs(frexp(value, &exponent)) != 0.5 || nd_abs(exponent) > FLT_MAX_EXP - 2)
+        return;
+    t->program->reciprocals[divisor->home] = nd_scalar_from_double(step->dtype, 1 / value);
+    step->op = ND_OP_MULTIPLY;
+    step->args[1] = add_value(t, ND_PLACE_RECIPROCAL, divisor->home, 0, 0, divisor->size);
+}
+
 static int apply(translator *t, const nd_node *node) {
     nd_axes depends = 0;
     for (int i = 0; i < node->arity; i++)
@@ -151,7 +169,9 @@ static int apply(translator *t, const nd_node *node) {
     step->uniform = uniform;
     step->op = node->op;
     step->dtype = t->kernel->nodes[node->args[node->arity - 1]].dtype;
-    step->map = nd_loops_for_op(node->op, step->dtype);
+    if (step->op == ND_OP_DIVIDE)
+        avoid_division(t, step);
+    step->map = nd_loops_for_op(step->op, step->dtype);
     if (form != 0)
         t->program->cost += nd_ops[node->op].cost * (nd_dtype_is_complex(step->dtype) ? 3 : 1);
     return add_result(t, step, form, nd_dtype_size(node->dtype));
@@ -302,6 +322,7 @@ static void add_operands(translator *t) {
             depends |= (nd_axes)(operand->strides[axis] != 0) << axis;
         int size = operand->block ? nd_dtype_size(operand->dtype) : (int)sizeof(int64_t);
         add_value(t, ND_PLACE_OPERAND, i, depends, nd_program_form(t->program, depends), size);
+        t->program->values[i].streams = t->program->streams && !operand->loaded;
     }
 }
 

@@ -20,9 +20,12 @@ void nd_worker_start(nd_worker *worker, const nd_program *program) {
     worker->tile = (nd_tile){0};
     for (int i = program->kernel->operand_count; i < program->value_count; i++) {
         const nd_value *value = &program->values[i];
-        worker->addresses[i] = value->place == ND_PLACE_SCALAR
-                                   ? (char *)&program->kernel->scalars[value->home]
-                                   : worker->memory + value->offset;
+        if (value->place == ND_PLACE_SCALAR)
+            worker->addresses[i] = (char *)&program->kernel->scalars[value->home];
+        else if (value->place == ND_PLACE_RECIPROCAL)
+            worker->addresses[i] = (char *)&program->reciprocals[value->home];
+        else
+            worker->addresses[i] = worker->memory + value->offset;
     }
 }
 
@@ -107,7 +110,10 @@ static void run_other_step(nd_worker *worker, const nd_step *step) {
         count_offsets(&patch, (int64_t *)out);
         break;
     case ND_STEP_STORE:
-        step->move(&patch, in);
+        if (step->dense && worker->program->values[step->out].streams)
+            nd_cpu_loops.stream(out, in, patch.width * patch.across);
+        else
+            step->move(&patch, in);
         break;
     case ND_STEP_FOLD:
         step->reduce->fold(tile->height, tile->width, out, in);
@@ -126,6 +132,30 @@ static void run_other_step(nd_worker *worker, const nd_step *step) {
     }
 }
 
+static void run_chain(const nd_worker *worker, const nd_step *head) {
+    const nd_program *program = worker->program;
+    int size = nd_dtype_size(head->dtype);
+    int64_t bytes = worker->counts[head->form] * size;
+    int64_t done = bytes & -nd_loops_chain_bytes();
+    if (done > 0) {
+        done = head->repeatable ? bytes : done;
+        nd_cpu_loops.typed[head->dtype]->chain(&program->links[head->first_link], worker->addresses,
+                                               done);
+    }
+    int64_t rest = (bytes - done) >> __builtin_ctz(size);
+    for (const nd_step *step = head; rest > 0 && step < head + head->chain_steps; step++) {
+        if (!step->depends)
+            continue;
+        char *args[ND_MAX_ARITY];
+        for (int k = 0; k < ND_MAX_ARITY; k++) {
+            bool stays = step->uniform >> k & 1 || program->values[step->args[k]].brief;
+            args[k] = worker->addresses[step->args[k]] + (stays ? 0 : done);
+        }
+        char *out = worker->addresses[step->out] + (program->values[step->out].brief ? 0 : done);
+        step->map(rest, out, args[0], args[1], args[2], step->uniform);
+    }
+}
+
 static void run_segment(nd_worker *worker, int segment) {
     const nd_program *program = worker->program;
     const nd_step *end = &program->steps[program->segments[segment + 1]];
@@ -134,11 +164,15 @@ static void run_segment(nd_worker *worker, int segment) {
     for (const nd_step *step = &program->steps[program->segments[segment]]; step < end; step++) {
         if (!(step->depends & moved))
             continue;
-        if (step->kind == ND_STEP_MAP)
+        if (step->chain_steps) {
+            run_chain(worker, step);
+            step += step->chain_steps - 1;
+        } else if (step->kind == ND_STEP_MAP) {
             step->map(worker->counts[step->form], at[step->out], at[step->args[0]],
                       at[step->args[1]], at[step->args[2]], step->uniform);
-        else
+        } else {
             run_other_step(worker, step);
+        }
     }
     worker->moved = 0;
 }

@@ -51,18 +51,13 @@
         if (arity > 1 && (cost >= DEAR || (arity > 2 && uniform & 1)))                             \
             for (int64_t i = 0; i < count; i++)                                                    \
                 F(form_##id)                                                                       \
-                (1, (Result *)out + i, (const First *)a + (uniform & 1 ? 0 : i),                   \
-                 (const T *)b + (uniform & 2 ? 0 : i), (const T *)c + (uniform & 4 ? 0 : i), 0);   \
-        else if (arity == 1 || uniform == 0)                                                       \
-            F(form_##id)(count, out, a, b, c, 0);                                                  \
-        else if (uniform == 2)                                                                     \
-            F(form_##id)(count, out, a, b, c, 2);                                                  \
-        else if (arity == 2)                                                                       \
-            F(form_##id)(count, out, a, b, c, 1);                                                  \
-        else if (uniform == 4)                                                                     \
-            F(form_##id)(count, out, a, b, c, 4);                                                  \
-        else                                                                                       \
-            F(form_##id)(count, out, a, b, c, 6);                                                  \
+        (1, (Result *)out + i, (const First *)a + (uniform & 1 ? 0 : i),                           \
+         (const T *)b + (uniform & 2 ? 0 : i), (const T *)c + (uniform & 4 ? 0 : i), 0);           \
+        else if (arity == 1 || uniform == 0) F(form_##id)(count, out, a, b, c, 0);                 \
+        else if (uniform == 2) F(form_##id)(count, out, a, b, c, 2);                               \
+        else if (arity == 2) F(form_##id)(count, out, a, b, c, 1);                                 \
+        else if (uniform == 4) F(form_##id)(count, out, a, b, c, 4);                               \
+        else F(form_##id)(count, out, a, b, c, 6);                                                 \
     }
 
 #define DEFINE_COMPLEX_LIB(id, arity, cost, function, ...)                                         \

@@ -1,6 +1,8 @@
 /* One whole set of loops, for the instruction set that the including file has switched on. */
 // clang-format off
 
+#include "cpu/loops/stream.inc"
+
 #define SIZE 1
 #include "cpu/loops/move.inc"
 #define SIZE 2
@@ -114,28 +116,29 @@
 #undef TYPE
 #undef T
 
-#define ENTRIES(dtype, type) .typed[dtype] = &loops_##type, .cast[dtype] = casts_##type
+#define TABLES(dtype, type) .typed[dtype] = &loops_##type, .cast[dtype] = casts_##type
 
 const nd_loops INSTANCE = {
     .name = INSTANCE_NAME,
     .vector_abi = VECTOR_ABI,
     .vector_bytes = VECTOR_BYTES,
     .move = {&moves_1, &moves_2, &moves_4, &moves_8, &moves_16},
+    .stream = stream,
     .cast[ND_FLOAT16] = casts_float16,
     .cast[ND_BFLOAT16] = casts_bfloat16,
-    ENTRIES(ND_BOOL, boolean),
-    ENTRIES(ND_INT8, int8),
-    ENTRIES(ND_INT16, int16),
-    ENTRIES(ND_INT32, int32),
-    ENTRIES(ND_INT64, int64),
-    ENTRIES(ND_UINT8, uint8),
-    ENTRIES(ND_UINT16, uint16),
-    ENTRIES(ND_UINT32, uint32),
-    ENTRIES(ND_UINT64, uint64),
-    ENTRIES(ND_FLOAT32, float32),
-    ENTRIES(ND_FLOAT64, float64),
+    TABLES(ND_BOOL, boolean),
+    TABLES(ND_INT8, int8),
+    TABLES(ND_INT16, int16),
+    TABLES(ND_INT32, int32),
+    TABLES(ND_INT64, int64),
+    TABLES(ND_UINT8, uint8),
+    TABLES(ND_UINT16, uint16),
+    TABLES(ND_UINT32, uint32),
+    TABLES(ND_UINT64, uint64),
+    TABLES(ND_FLOAT32, float32),
+    TABLES(ND_FLOAT64, float64),
 #if VECTOR_BYTES < 64
-    ENTRIES(ND_COMPLEX64, complex64),
-    ENTRIES(ND_COMPLEX128, complex128),
+    TABLES(ND_COMPLEX64, complex64),
+    TABLES(ND_COMPLEX128, complex128),
 #endif
 };

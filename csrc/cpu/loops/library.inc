@@ -3,6 +3,7 @@
 
 #define LANES ((int)(VECTOR_BYTES / sizeof(T)))
 #define HOST_BATCH 256
+#define EXP_VANISHES K(BITS == 32 ? -104 : -746)
 
 typedef T F(native) __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(T)), may_alias));
 typedef F(native) F(unary_routine)(F(native));
@@ -16,28 +17,83 @@ INLINE F(native) F(load_padded)(const T *from, int64_t count) {
     return padded;
 }
 
-static void F(call_unary)(F(unary_routine) * routine, int64_t count, T *out, const T *a) {
-    for (; count >= LANES; count -= LANES, out += LANES, a += LANES)
-        *(F(native) *)out = routine(*(const F(native) *)a);
+typedef PASTE_TYPE(PASTE_TYPE(int, BITS), _t) F(truths) __attribute__((vector_size(VECTOR_BYTES)));
+
+/* Subtraction, unlike addition, keeps the sign of a zero. */
+INLINE F(native) F(repeat)(const void *value) {
+    return *(const T *)value - (F(native)){0};
+}
+
+INLINE F(native) F(choose)(F(truths) truths, F(native) a, F(native) b) {
+    return (F(native))((truths & (F(truths))a) | (~truths & (F(truths))b));
+}
+
+/* libmvec leaves unusual arguments to a scalar routine that is ten times slower. The next three
+ * keep from it those that are not unusual in programs: masked or distant terms of a softmax,
+ * whole powers of signed data, and zeros. */
+
+INLINE F(native) F(call_exp)(F(unary_routine) * routine, F(native) a) {
+    F(truths) vanishes = a <= EXP_VANISHES;
+    return (F(native))(~vanishes & (F(truths))routine((F(native))(~vanishes & (F(truths))a)));
+}
+
+INLINE F(native) F(call_pow)(F(binary_routine) * routine, F(native) a, F(native) b) {
+    /* Adding this to a smaller magnitude rounds it, and leaves the whole number in the low bits. */
+    const T rounder = BITS == 32 ? 0x1.8p23 : 0x1.8p52;
+    F(native) shifted = b + rounder;
+    F(truths) whole = (shifted - rounder == b) & (b < rounder / 4) & (b > -rounder / 4);
+    F(truths) sign = (F(truths))a & (F(truths)) - (F(native)){0} & whole;
+    F(truths) vanishes = (a == 0) & (b > 0);
+    F(native) base = F(choose)(vanishes, 1 - (F(native)){0}, (F(native))((F(truths))a ^ sign));
+    F(truths) magnitude = ~vanishes & (F(truths))routine(base, b);
+    return (F(native))(magnitude | (sign & -((F(truths))shifted & 1)));
+}
+
+INLINE F(native) F(call_hypot)(F(binary_routine) * routine, F(native) a, F(native) b) {
+    F(truths) vanishes = (a == 0) & (b == 0);
+    return (F(native))(~vanishes & (F(truths))routine(F(choose)(vanishes, 1 - a, a), b));
+}
+
+INLINE F(native) F(call)(nd_opcode op, int arity, void *routine, F(native) a, F(native) b) {
+    if (op == ND_OP_EXP)
+        return F(call_exp)(routine, a);
+    if (op == ND_OP_POW)
+        return F(call_pow)(routine, a, b);
+    if (op == ND_OP_HYPOT)
+        return F(call_hypot)(routine, a, b);
+    return arity == 1 ? ((F(unary_routine) *)routine)(a) : ((F(binary_routine) *)routine)(a, b);
+}
+
+INLINE void F(call_vectors)(nd_opcode op, int arity, void *routine, int64_t count, T *out,
+                            const T *a, const T *b, unsigned uniform) {
+    F(native) single = F(repeat)(uniform & 2 ? b : a);
+    int64_t a_step = arity == 2 && uniform & 1 ? 0 : LANES;
+    int64_t b_step = arity == 1 || uniform & 2 ? 0 : LANES;
+    a = a_step ? a : (const T *)&single;
+    b = b_step ? b : (const T *)&single;
+    for (; count >= LANES; count -= LANES, out += LANES, a += a_step, b += b_step)
+        *(F(native) *)out =
+            F(call)(op, arity, routine, *(const F(native) *)a, *(const F(native) *)b);
     if (count > 0) {
-        F(native) last = routine(F(load_padded)(a, count));
+        F(native)
+        last = F(call)(op, arity, routine, F(load_padded)(a, count), F(load_padded)(b, count));
         memcpy(out, &last, count * sizeof(T));
     }
 }
 
-static void F(call_binary)(F(binary_routine) * routine, int64_t count, T *out, const T *a,
-                           const T *b, unsigned uniform) {
-    F(native) single = F(load_padded)(uniform & 1 ? a : b, 1);
-    int64_t a_step = uniform & 1 ? 0 : LANES;
-    int64_t b_step = uniform & 2 ? 0 : LANES;
-    a = a_step ? a : (const T *)&single;
-    b = b_step ? b : (const T *)&single;
-    for (; count >= LANES; count -= LANES, out += LANES, a += a_step, b += b_step)
-        *(F(native) *)out = routine(*(const F(native) *)a, *(const F(native) *)b);
-    if (count > 0) {
-        F(native) last = routine(F(load_padded)(a, count), F(load_padded)(b, count));
-        memcpy(out, &last, count * sizeof(T));
-    }
+/* Looking is cheaper than guarding every vector. */
+static bool F(reaches)(int64_t count, const T *a, T floor) {
+    F(truths) found = {0};
+    int64_t done = 0;
+#pragma GCC unroll 4
+    for (; done + LANES <= count; done += LANES)
+        found |= *(const F(native) *)(a + done) <= floor;
+    bool reaches = false;
+    for (int lane = 0; lane < LANES; lane++)
+        reaches |= found[lane] != 0;
+    for (; done < count; done++)
+        reaches |= a[done] <= floor;
+    return reaches;
 }
 
 /* NumPy picks its routine by strides and overlap, so it always gets separate, dense copies. */
@@ -65,10 +121,14 @@ static __attribute__((noinline)) void F(call_library)(nd_opcode op, T (*scalar)(
                                                       int64_t count, T *out, const T *a, const T *b,
                                                       unsigned uniform) {
     const nd_math_routine *routine = &nd_math_routines[op][BITS == 64];
-    if (routine->vector && b)
-        F(call_binary)(routine->vector, count, out, a, b, uniform);
+    if (routine->vector && op == ND_OP_EXP && F(reaches)(count, a, EXP_VANISHES))
+        F(call_vectors)(ND_OP_EXP, 1, routine->vector, count, out, a, b, 0);
+    else if (routine->vector && !b)
+        F(call_vectors)(ND_OP_COUNT, 1, routine->vector, count, out, a, b, 0);
+    else if (routine->vector && op == ND_OP_POW && !F(reaches)(uniform & 1 ? 1 : count, a, 0))
+        F(call_vectors)(ND_OP_COUNT, 2, routine->vector, count, out, a, b, uniform);
     else if (routine->vector)
-        F(call_unary)(routine->vector, count, out, a);
+        F(call_vectors)(op, 2, routine->vector, count, out, a, b, uniform);
     else if (routine->host.run)
         F(call_host)(&routine->host, count, out, a, b, uniform);
     else

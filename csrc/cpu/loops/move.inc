@@ -84,11 +84,9 @@ static void F(gather)(const nd_patch *patch, void *dense) {
     else if (p.width < NARROW && p.height > p.width)
         for (int64_t i = 0; i < p.width; i++)
             F(copy_strided)
-            (p.height, (char *)(out + i), p.width * SIZE, p.start + i * p.across, p.down);
-    else
-        for (int64_t row = 0; row < p.height; row++)
-            F(gather_row)
-            (p.width, out + row * p.width, (T *)(p.start + row * p.down), p.across / SIZE);
+    (p.height, (char *)(out + i), p.width * SIZE, p.start + i * p.across, p.down);
+    else for (int64_t row = 0; row < p.height; row++)
+        F(gather_row)(p.width, out + row * p.width, (T *)(p.start + row * p.down), p.across / SIZE);
 }
 
 static void F(scatter)(const nd_patch *patch, void *dense) {
@@ -99,11 +97,9 @@ static void F(scatter)(const nd_patch *patch, void *dense) {
     else if (p.width < NARROW && p.height > p.width)
         for (int64_t i = 0; i < p.width; i++)
             F(copy_strided)
-            (p.height, p.start + i * p.across, p.down, (char *)(in + i), p.width * SIZE);
-    else
-        for (int64_t row = 0; row < p.height; row++)
-            F(copy_strided)
-            (p.width, p.start + row * p.down, p.across, (char *)(in + row * p.width), SIZE);
+    (p.height, p.start + i * p.across, p.down, (char *)(in + i), p.width * SIZE);
+    else for (int64_t row = 0; row < p.height; row++) F(copy_strided)(
+        p.width, p.start + row * p.down, p.across, (char *)(in + row * p.width), SIZE);
 }
 
 /* Stores whole vectors, and lets each row overwrite what spilled from the one before. */

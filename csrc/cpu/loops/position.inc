@@ -57,15 +57,16 @@ INLINE void F(challenge)(nd_opcode op, int64_t count, nd_leaders leaders, const 
     }
 }
 
-static void F(merge)(nd_opcode op, int64_t count, nd_leaders leaders, nd_leaders others) {
+INLINE void F(merge)(nd_opcode op, int64_t count, nd_leaders leaders, nd_leaders others) {
     T *values = leaders.values;
     const T *rivals = others.values;
+    INDEPENDENT
     for (int64_t i = 0; i < count; i++) {
-        bool earlier = others.positions[i] < leaders.positions[i];
-        if (earlier ? !F(beats)(op, values[i], rivals[i]) : F(beats)(op, rivals[i], values[i])) {
-            values[i] = rivals[i];
-            leaders.positions[i] = others.positions[i];
-        }
+        T rival = rivals[i], leader = values[i];
+        int64_t own = leaders.positions[i], other = others.positions[i];
+        bool wins = F(beats)(op, rival, leader) | ((other < own) & !F(beats)(op, leader, rival));
+        leaders.positions[i] = own ^ ((own ^ other) & -(int64_t)wins);
+        values[i] = F(combine)(op, leader, rival);
     }
 }
 

@@ -13,6 +13,8 @@
 #define COLUMN(b, i, f, c) f
 #include "cpu/loops/library.inc"
 #include "model/scalar_float.inc"
+
+#include "cpu/loops/chain.inc"
 #else
 #define COLUMN(b, i, f, c) c
 #include "model/scalar_complex.inc"
@@ -31,6 +33,9 @@
 
 // clang-format off
 static const nd_typed_loops F(loops) = {
+#if KIND == FLOAT_KIND
+    .chain = F(chain),
+#endif
     .apply = {
 #define ND_OP(id, name, numpy_name, arity, rule, cost, b, i, f, c)                                 \
     JOIN(ENTRY, COLUMN(FORM_##b, FORM_##i, FORM_##f, FORM_##c))(id)
