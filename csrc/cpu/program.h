@@ -88,8 +88,7 @@ typedef struct {
 typedef struct {
     const nd_kernel *kernel;
     nd_tiling tiling;
-    int passes;   /* 0 where tiles hold whole rows */
-    bool streams; /* the operands are too large for the cache */
+    int passes; /* 0 where tiles hold whole rows */
     int step_count, link_count, value_count, total_count, row_value_count;
     int segments[ND_MAX_SEGMENTS + 1]; /* the first step of each, and the end of the last */
     int64_t cost;                      /* of one element, in additions of four bytes */

@@ -21,7 +21,6 @@
 #define ENOUGH_BLOCKS 64
 #define PIECE_BYTES 65536     /* the least of one value that is worth a piece */
 #define ROW_BYTES (512 << 10) /* what a worker can expect to find in its cache again */
-#define CACHE_BYTES (24 << 20)
 #define OWN_BYTES_PER_THREAD (256 << 10)
 
 /* Too large for a stack, though a kernel touches little of it. Kept for the next kernel. */
@@ -59,7 +58,7 @@ static void run_blocks(void *context, int thread, int64_t task) {
     int64_t first = task * j->blocks_per_task;
     int64_t end = nd_min(first + j->blocks_per_task, j->program->tiling.blocks);
     nd_worker_run_blocks(worker_of(j, thread), first, end);
-    if (j->program->streams)
+    if (j->program->tiling.streamed)
         nd_loops_finish_streams();
 }
 
@@ -103,7 +102,7 @@ static void run_piece(void *context, int thread, int64_t task) {
             copy_results(j, total, partial_of(j, i, block, piece),
                          nd_total_lanes(total, worker->memory + total->offset));
     }
-    if (j->program->streams)
+    if (j->program->tiling.streamed)
         nd_loops_finish_streams();
 }
 
@@ -144,22 +143,6 @@ static int64_t place_partials(job *j, uintptr_t start) {
     return (int64_t)(next - start);
 }
 
-/* Whether the kernel's results would have left the cache by the time that they are read. */
-static bool overflows_cache(const nd_kernel *kernel) {
-    int64_t size = nd_shape_size(kernel->ndim, kernel->shape);
-    if (size < CACHE_BYTES / ND_MAX_OPERANDS / (int)sizeof(nd_scalar))
-        return false;
-    int64_t bytes = 0;
-    for (int i = 0; i < kernel->operand_count; i++) {
-        const nd_operand *operand = &kernel->operands[i];
-        int64_t own = operand->block ? nd_dtype_size(operand->dtype) : 0;
-        for (int axis = 0; axis < kernel->ndim; axis++)
-            own *= operand->strides[axis] ? kernel->shape[axis] : 1;
-        bytes = operand->stored ? bytes + own : bytes;
-    }
-    return bytes >= CACHE_BYTES;
-}
-
 /* Returns the work of the whole kernel. */
 static double plan(nd_program *program, job *j) {
     const nd_kernel *kernel = program->kernel;
@@ -169,7 +152,6 @@ static double plan(nd_program *program, job *j) {
     j->pieces = count_pieces(kernel, tiling);
     j->rows_per_block = (tiling->down < kernel->kept ? tiling->height : 1) *
                         (tiling->across < kernel->kept ? tiling->width : 1);
-    program->streams = overflows_cache(kernel);
     nd_program_translate(program, j->pieces > 1 ? 0 : ROW_BYTES);
     nd_program_place(program);
     j->worker_bytes = nd_worker_bytes(program);

@@ -1,4 +1,4 @@
-/* How a kernel's indices are cut into tiles. Depends on the kernel alone, never on threads.
+/* How a kernel's indices are cut into tiles. The cuts depend on its shape, strides and nodes alone.
  *
  * A tile is `height` steps down one axis by `width` steps across another, and one index along the
  * rest; those at the far edges are smaller. A block is the tiles that cover the same rows. */
@@ -16,6 +16,7 @@ typedef struct {
     bool whole_rows;
     int64_t counts[ND_MAX_LOOPS]; /* tiles along each axis */
     int64_t blocks, tiles_per_block;
+    uint64_t streamed; /* bit i: operand i is best written past the cache */
 } nd_tiling;
 
 void nd_tiling_choose(const nd_kernel *kernel, nd_tiling *tiling);

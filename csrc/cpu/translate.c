@@ -322,7 +322,7 @@ static void add_operands(translator *t) {
             depends |= (nd_axes)(operand->strides[axis] != 0) << axis;
         int size = operand->block ? nd_dtype_size(operand->dtype) : (int)sizeof(int64_t);
         add_value(t, ND_PLACE_OPERAND, i, depends, nd_program_form(t->program, depends), size);
-        t->program->values[i].streams = t->program->streams && !operand->loaded;
+        t->program->values[i].streams = t->program->tiling.streamed >> i & 1;
     }
 }
 

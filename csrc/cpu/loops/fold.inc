@@ -7,7 +7,7 @@
 #define BUNDLE_BYTES (VECTOR_BYTES < 32 ? VECTOR_BYTES : 32)
 #define LANES ((int)(BUNDLE_BYTES / sizeof(T)))
 #define LONG_ROW (128 * LANES)
-#define ROWS_AT_ONCE 32
+#define SHORT_ROW (8 * LANES)
 
 INLINE T F(combine)(nd_opcode op, T a, T b) {
     switch (op) {
@@ -35,7 +35,7 @@ INLINE void F(fold_in_order)(nd_opcode op, int64_t height, int64_t width, T *out
 #if KIND == FLOAT_KIND
 
 typedef T F(bundle) __attribute__((vector_size(BUNDLE_BYTES), aligned(sizeof(T)), may_alias));
-typedef __typeof__((F(bundle)){0} < 0) F(mask);
+typedef SIGNED_BITS F(mask) __attribute__((vector_size(BUNDLE_BYTES)));
 
 INLINE F(bundle) F(select)(F(mask) mask, F(bundle) a, F(bundle) b) {
     return (F(bundle))((mask & (F(mask))a) | (~mask & (F(mask))b));
@@ -54,6 +54,16 @@ INLINE F(bundle) F(combine_four)(nd_opcode op, const F(bundle) * in) {
                               F(combine_bundles)(op, in[2], in[3]));
 }
 
+static const T F(ramp)[] = {0, 1, 2, 3, 4, 5, 6, 7};
+
+/* Takes in the end of a row. Its last bundle overlaps the one before, which must not count twice.
+ */
+INLINE F(bundle) F(add_rest)(nd_opcode op, F(bundle) total, int64_t width, const T *row) {
+    F(mask) unseen = *(const F(bundle) *)F(ramp) >= (T)(LANES - (width & (LANES - 1)));
+    F(bundle) last = *(const F(bundle) *)(row + width - LANES);
+    return F(select)(unseen, F(combine_bundles)(op, total, last), total);
+}
+
 /* `width` is at least LANES. */
 INLINE F(bundle) F(bundle_row)(nd_opcode op, int64_t width, const T *row) {
     const F(bundle) *next = (const F(bundle) *)row;
@@ -65,45 +75,85 @@ INLINE F(bundle) F(bundle_row)(nd_opcode op, int64_t width, const T *row) {
             F(combine_bundles)(op, F(combine_four)(op, next), F(combine_four)(op, next + 4)));
     for (; next < end; next++)
         total = F(combine_bundles)(op, total, *next);
-    int rest = (int)((uint64_t)width % LANES);
-    if (rest == 0)
-        return total;
-    /* The last bundle overlaps the one before, whose lanes must not count twice. */
-    static const T ramp[] = {0, 1, 2, 3, 4, 5, 6, 7};
-    F(bundle) last = *(const F(bundle) *)(row + width - LANES);
-    return F(select)(*(const F(bundle) *)ramp >= (T)(LANES - rest),
-                     F(combine_bundles)(op, total, last), total);
+    return width % LANES ? F(add_rest)(op, total, width, row) : total;
 }
 
-INLINE void F(fold_wide)(nd_opcode op, nd_fold_loop *self, int64_t height, int64_t width, T *out,
-                         const T *in) {
+/* The same for LANES rows, side by side. */
+INLINE void F(bundle_rows)(nd_opcode op, int64_t width, F(bundle) * totals, const T *rows) {
+    for (int i = 0; i < LANES; i++)
+        totals[i] = *(const F(bundle) *)(rows + i * width);
+    for (int64_t done = LANES; done + LANES <= width; done += LANES)
+        for (int i = 0; i < LANES; i++)
+            totals[i] =
+                F(combine_bundles)(op, totals[i], *(const F(bundle) *)(rows + i * width + done));
+    for (int i = 0; width % LANES && i < LANES; i++)
+        totals[i] = F(add_rest)(op, totals[i], width, rows + i * width);
+}
+
+/* A row shorter than a bundle, with something to read after it. */
+INLINE F(bundle) F(bundle_short_row)(nd_opcode op, int64_t width, const T *row) {
+    T neutral = op == ND_OP_ADD ? K(-0.0) : op == ND_OP_MULTIPLY ? 1 : row[0];
+    return F(select)(*(const F(bundle) *)F(ramp) < (T)width, *(const F(bundle) *)row,
+                     neutral - (F(bundle)){0});
+}
+
+#define SHUFFLE(...) SHUFFLE_TWO(F(mask), a, b, __VA_ARGS__)
+
+/* Combines lanes two by two, from both bundles into one. Done until one of LANES bundles is left,
+ * the `last` time otherwise, it leaves each bundle's total in a lane. Only that time moves lanes
+ * between the halves of a register. */
+INLINE F(bundle) F(narrow)(nd_opcode op, F(bundle) a, F(bundle) b, bool last) {
+#if BUNDLE_BYTES * 8 / BITS == 8
+    if (last)
+        return F(combine_bundles)(op, SHUFFLE(0, 1, 2, 3, 8, 9, 10, 11),
+                                  SHUFFLE(4, 5, 6, 7, 12, 13, 14, 15));
+    return F(combine_bundles)(op, SHUFFLE(0, 2, 8, 10, 4, 6, 12, 14),
+                              SHUFFLE(1, 3, 9, 11, 5, 7, 13, 15));
+#elif BUNDLE_BYTES * 8 / BITS == 4
+    if (last)
+        return F(combine_bundles)(op, SHUFFLE(0, 1, 4, 5), SHUFFLE(2, 3, 6, 7));
+    return F(combine_bundles)(op, SHUFFLE(0, 4, 2, 6), SHUFFLE(1, 5, 3, 7));
+#else
+    return F(combine_bundles)(op, SHUFFLE(0, 2), SHUFFLE(1, 3));
+#endif
+}
+
+/* Folds LANES rows at a time. Returns how many rows it did. */
+INLINE int64_t F(fold_together)(nd_opcode op, int64_t height, int64_t width, T *out, const T *in) {
+    int64_t done = 0;
+    for (; done + LANES + (width < LANES) <= height; done += LANES) {
+        F(bundle) bundles[LANES];
+        const T *rows = in + done * width;
+        if (width < LANES)
+            for (int i = 0; i < LANES; i++)
+                bundles[i] = F(bundle_short_row)(op, width, rows + i * width);
+        else
+            F(bundle_rows)(op, width, bundles, rows);
+        for (int left = LANES / 2; left > 0; left /= 2)
+            for (int i = 0; i < left; i++)
+                bundles[i] = F(narrow)(op, bundles[2 * i], bundles[2 * i + 1], left == 1);
+        *(F(bundle) *)(out + done) = bundles[0];
+    }
+    return done;
+}
+
+INLINE void F(fold_wide)(nd_opcode op, int64_t height, int64_t width, T *out, const T *in) {
+    int64_t row = width <= SHORT_ROW ? F(fold_together)(op, height, width, out, in) : 0;
     if (width < LANES) {
-        F(fold_in_order)(op, height, width, out, in);
+        F(fold_in_order)(op, height - row, width, out + row, in + row * width);
         return;
     }
-    F(bundle) bundles[ROWS_AT_ONCE];
-    T *lanes = (T *)bundles;
-    for (int64_t first = 0; first < height; first += ROWS_AT_ONCE) {
-        int64_t rows = nd_min(height - first, ROWS_AT_ONCE);
-        for (int64_t row = 0; row < rows; row++)
-            bundles[row] = F(bundle_row)(op, width, in + (first + row) * width);
-        if (rows == 1) {
-            for (int half = LANES / 2; half > 0; half /= 2)
-                for (int lane = 0; lane < half; lane++)
-                    lanes[lane] = F(combine)(op, lanes[lane], lanes[lane + half]);
-            out[first] = lanes[0];
-            continue;
-        }
-        for (int left = LANES / 2; left > 1; left /= 2)
-            self(rows * left, 2, lanes, lanes);
-        self(rows, 2, out + first, lanes);
+    for (; row < height; row++) {
+        F(bundle) total = F(bundle_row)(op, width, in + row * width);
+        for (int left = LANES / 2; left > 0; left /= 2)
+            total = F(narrow)(op, total, total, left == 1);
+        out[row] = total[0];
     }
 }
 
 #elif KIND == COMPLEX_KIND
 
-INLINE void F(fold_wide)(nd_opcode op, nd_fold_loop *self, int64_t height, int64_t width, T *out,
-                         const T *in) {
+INLINE void F(fold_wide)(nd_opcode op, int64_t height, int64_t width, T *out, const T *in) {
     for (int64_t row = 0; row < height; row++, in += width) {
         T total = in[0];
         int64_t i = 1;
@@ -124,8 +174,7 @@ INLINE void F(fold_wide)(nd_opcode op, nd_fold_loop *self, int64_t height, int64
 #else
 
 /* Integers may be combined in any order, so the compiler vectorises the plain loop. */
-INLINE void F(fold_wide)(nd_opcode op, nd_fold_loop *self, int64_t height, int64_t width, T *out,
-                         const T *in) {
+INLINE void F(fold_wide)(nd_opcode op, int64_t height, int64_t width, T *out, const T *in) {
     F(fold_in_order)(op, height, width, out, in);
 }
 
@@ -148,7 +197,7 @@ INLINE void F(fold)(nd_opcode op, nd_fold_loop *self, int64_t height, int64_t wi
     } else if (KIND == FLOAT_KIND && width == 4 && LANES > 4) {
         F(fold_in_order)(op, height, 4, out, in);
     } else {
-        F(fold_wide)(op, self, height, width, out, in);
+        F(fold_wide)(op, height, width, out, in);
     }
 }
 

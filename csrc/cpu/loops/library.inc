@@ -17,7 +17,7 @@ INLINE F(native) F(load_padded)(const T *from, int64_t count) {
     return padded;
 }
 
-typedef PASTE_TYPE(PASTE_TYPE(int, BITS), _t) F(truths) __attribute__((vector_size(VECTOR_BYTES)));
+typedef SIGNED_BITS F(truths) __attribute__((vector_size(VECTOR_BYTES)));
 
 /* Subtraction, unlike addition, keeps the sign of a zero. */
 INLINE F(native) F(repeat)(const void *value) {

@@ -76,30 +76,95 @@ static void F(gather_row)(int64_t count, T *out, const T *in, int64_t step) {
         F(pick)(count, out, in, step);
 }
 
+#if SIZE < 16
+#define SIDE (16 / SIZE)
+
+typedef T F(line) __attribute__((vector_size(16), aligned(1), may_alias));
+
+#if SIZE == 1
+#define LOW_HALVES 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
+#define HIGH_HALVES 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
+#elif SIZE == 2
+#define LOW_HALVES 0, 8, 1, 9, 2, 10, 3, 11
+#define HIGH_HALVES 4, 12, 5, 13, 6, 14, 7, 15
+#elif SIZE == 4
+#define LOW_HALVES 0, 4, 1, 5
+#define HIGH_HALVES 2, 6, 3, 7
+#else
+#define LOW_HALVES 0, 2
+#define HIGH_HALVES 1, 3
+#endif
+
+/* Interleaving the first half of the lines with the second, log2(SIDE) times, transposes them. */
+INLINE void F(transpose_square)(char *to, int64_t to_step, const char *from, int64_t from_step) {
+    F(line) lines[SIDE], mixed[SIDE];
+    for (int i = 0; i < SIDE; i++)
+        lines[i] = *(const F(line) *)(from + i * from_step);
+    for (int round = 1; round < SIDE; round *= 2) {
+        for (int i = 0; i < SIDE / 2; i++) {
+            mixed[2 * i] = SHUFFLE_TWO(F(line), lines[i], lines[i + SIDE / 2], LOW_HALVES);
+            mixed[2 * i + 1] = SHUFFLE_TWO(F(line), lines[i], lines[i + SIDE / 2], HIGH_HALVES);
+        }
+        for (int i = 0; i < SIDE; i++)
+            lines[i] = mixed[i];
+    }
+    for (int i = 0; i < SIDE; i++)
+        *(F(line) *)(to + i * to_step) = lines[i];
+}
+
+#undef LOW_HALVES
+#undef HIGH_HALVES
+#else
+#define SIDE 1
+
+INLINE void F(transpose_square)(char *to, int64_t to_step, const char *from, int64_t from_step) {
+    *(T *)to = *(const T *)from;
+}
+#endif
+
+/* From `height` lines of `width` items, both at least SIDE. The last squares may overlap. */
+static void F(transpose)(int64_t height, int64_t width, char *to, int64_t to_step, const char *from,
+                         int64_t from_step) {
+    for (int64_t down = 0; down < height; down += SIDE) {
+        int64_t row = nd_min(down, height - SIDE);
+        for (int64_t across = 0; across < width; across += SIDE) {
+            int64_t i = nd_min(across, width - SIDE);
+            F(transpose_square)
+            (to + i * to_step + row * SIZE, to_step, from + row * from_step + i * SIZE, from_step);
+        }
+    }
+}
+
 static void F(gather)(const nd_patch *patch, void *dense) {
     nd_patch p = *patch;
-    T *out = dense;
+    char *out = dense;
+    int64_t bytes = p.width * SIZE;
     if (p.across == SIZE)
-        copy_rows(p.height, p.width * SIZE, dense, p.width * SIZE, p.start, p.down);
+        copy_rows(p.height, bytes, out, bytes, p.start, p.down);
+    else if (p.down == SIZE && p.height >= SIDE && p.width >= SIDE)
+        F(transpose)(p.width, p.height, out, bytes, p.start, p.across);
     else if (p.width < NARROW && p.height > p.width)
         for (int64_t i = 0; i < p.width; i++)
-            F(copy_strided)
-    (p.height, (char *)(out + i), p.width * SIZE, p.start + i * p.across, p.down);
-    else for (int64_t row = 0; row < p.height; row++)
-        F(gather_row)(p.width, out + row * p.width, (T *)(p.start + row * p.down), p.across / SIZE);
+            F(copy_strided)(p.height, out + i * SIZE, bytes, p.start + i * p.across, p.down);
+    else
+        for (int64_t row = 0; row < p.height; row++, out += bytes, p.start += p.down)
+            F(gather_row)(p.width, (T *)out, (T *)p.start, p.across / SIZE);
 }
 
 static void F(scatter)(const nd_patch *patch, void *dense) {
     nd_patch p = *patch;
-    T *in = dense;
+    char *in = dense;
+    int64_t bytes = p.width * SIZE;
     if (p.across == SIZE)
-        copy_rows(p.height, p.width * SIZE, p.start, p.down, dense, p.width * SIZE);
+        copy_rows(p.height, bytes, p.start, p.down, in, bytes);
+    else if (p.down == SIZE && p.height >= SIDE && p.width >= SIDE)
+        F(transpose)(p.height, p.width, p.start, p.across, in, bytes);
     else if (p.width < NARROW && p.height > p.width)
         for (int64_t i = 0; i < p.width; i++)
-            F(copy_strided)
-    (p.height, p.start + i * p.across, p.down, (char *)(in + i), p.width * SIZE);
-    else for (int64_t row = 0; row < p.height; row++) F(copy_strided)(
-        p.width, p.start + row * p.down, p.across, (char *)(in + row * p.width), SIZE);
+            F(copy_strided)(p.height, p.start + i * p.across, p.down, in + i * SIZE, bytes);
+    else
+        for (int64_t row = 0; row < p.height; row++, in += bytes, p.start += p.down)
+            F(copy_strided)(p.width, p.start, p.across, in, SIZE);
 }
 
 /* Stores whole vectors, and lets each row overwrite what spilled from the one before. */
@@ -122,6 +187,7 @@ static void F(spread)(const nd_patch *patch, void *dense) {
 
 static const nd_move_loops F(moves) = {F(gather), F(scatter), F(spread)};
 
+#undef SIDE
 #undef T
 #undef TYPE
 #undef SIZE

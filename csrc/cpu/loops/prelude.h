@@ -22,6 +22,13 @@
 #define INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
+/* Picks lanes from two vectors. `Indices` is a vector type of integers as wide as those lanes. */
+#ifdef __clang__
+#define SHUFFLE_TWO(Indices, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE_TWO(Indices, a, b, ...) __builtin_shuffle(a, b, (Indices){__VA_ARGS__})
+#endif
+
 /* The dialect of ops.def. A template defines T, R and TYPE, which names the instance. */
 #define F(name) PASTE_TYPE(name##_, TYPE)
 #define PASTE_TYPE(name, type) PASTE_EXPANDED(name, type)
@@ -38,6 +45,9 @@
 #define IM(a) __imag__(a)
 #define CX(re, im) __builtin_complex((R)(re), (R)(im))
 #define CLIB(f) f
+
+/* The signed integer type that is as wide as T. */
+#define SIGNED_BITS PASTE_TYPE(PASTE_TYPE(int, BITS), _t)
 
 /* Values of KIND, which picks a column of ops.def. */
 #define BOOL_KIND 1
