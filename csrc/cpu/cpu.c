@@ -7,6 +7,7 @@
 
 #include "base/pages.h"
 #include "base/threads.h"
+#include "cpu/indexing.h"
 #include "cpu/loops.h"
 #include "cpu/run.h"
 
@@ -103,6 +104,8 @@ static const nd_backend backend = {
     .release = release,
     .run = run,
     .multiply = multiply,
+    .scatter = nd_cpu_scatter,
+    .find_true = nd_cpu_find_true,
     .apply = apply,
     .reduce = reduce,
 };

@@ -53,6 +53,8 @@ typedef void nd_move_loop(const nd_patch *patch, void *dense);
 typedef struct {
     nd_move_loop *gather, *scatter;
     nd_move_loop *spread; /* a gather for patches with across == 0 */
+    /* A gather in which each element is displaced by its own number of items. */
+    void (*look_up)(const nd_patch *patch, void *dense, const int64_t *offsets);
 } nd_move_loops;
 
 /* A chain holds this many vectors in registers, and takes them through each link in turn. */

@@ -45,14 +45,16 @@ typedef struct {
 } nd_value;
 
 typedef enum {
-    ND_STEP_MAP,        /* `map` on args */
-    ND_STEP_GATHER,     /* out = args[0], which is at the steps `down` and `across` */
-    ND_STEP_SPREAD,     /* the same, with across == 0; writes past its end */
-    ND_STEP_INDEX,      /* out = the offsets of the elements of args[0], likewise */
-    ND_STEP_STORE,      /* out, likewise, = args[0] */
-    ND_STEP_FOLD,       /* out = the fold of each row of args[0] */
-    ND_STEP_SEEK,       /* out = where each of args[1] is in its row of args[0] */
-    ND_STEP_ACCUMULATE, /* totals[total] takes in args[0] */
+    ND_STEP_MAP,          /* `map` on args */
+    ND_STEP_GATHER,       /* out = args[0], which is at the steps `down` and `across` */
+    ND_STEP_SPREAD,       /* the same, with across == 0; writes past its end */
+    ND_STEP_INDEX,        /* out = the offsets of the elements of args[0], likewise */
+    ND_STEP_LOOK_UP,      /* a gather, with each element displaced by its own of args[1] */
+    ND_STEP_LOOK_UP_ROWS, /* the same with one displacement for each row, or one for all */
+    ND_STEP_STORE,        /* out, likewise, = args[0] */
+    ND_STEP_FOLD,         /* out = the fold of each row of args[0] */
+    ND_STEP_SEEK,         /* out = where each of args[1] is in its row of args[0] */
+    ND_STEP_ACCUMULATE,   /* totals[total] takes in args[0] */
 } nd_step_kind;
 
 typedef struct {
@@ -67,6 +69,7 @@ typedef struct {
     union {
         nd_map_loop *map;
         nd_move_loop *move;
+        const nd_move_loops *moves;
         const nd_reduction_loops *reduce;
         int total;
     };

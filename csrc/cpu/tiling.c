@@ -33,6 +33,7 @@ typedef struct {
     int widest, reductions;
     bool has_positions;
     float jump_cycles[ND_MAX_OPERANDS];
+    float visits[ND_MAX_OPERANDS]; /* for each element of the kernel */
     tile best;
     float best_cost;
 } search;
@@ -71,6 +72,8 @@ static float operand_cost(const nd_operand *operand, float jump_cycles, tile t) 
     int size = nd_dtype_size(operand->dtype);
     int64_t down = t.height > 1 ? operand->strides[t.down] : 0;
     int64_t across = operand->strides[t.across];
+    if (operand->reach.low != operand->reach.high)
+        return across == size ? 6 / (float)t.width : 2;
     if (down == 0 && across == 0)
         return 0;
     float cost = jump_cycles / (float)elements_per_jump(t, nd_abs(down), nd_abs(across));
@@ -119,7 +122,7 @@ static void consider(search *s, tile t) {
     float cost =
         (TILE_CYCLES + NODE_CYCLES * (float)kernel->node_count) / (float)(t.height * t.width);
     for (int i = 0; i < kernel->operand_count; i++)
-        cost += operand_cost(&kernel->operands[i], s->jump_cycles[i], t);
+        cost += operand_cost(&kernel->operands[i], s->jump_cycles[i], t) * s->visits[i];
     if (t.height * t.width > 2 * s->capacity)
         cost += (float)(kernel->node_count * s->widest) / 64;
     if (s->reductions > 0)
@@ -158,7 +161,12 @@ static void search_all(search *s) {
         s->jump_cycles[i] = bytes <= CACHED_BYTES ? 0
                             : bytes <= NEAR_BYTES ? NEAR_JUMP_CYCLES
                                                   : FAR_JUMP_CYCLES;
+        s->visits[i] = 1;
     }
+    int64_t length = nd_shape_size(kernel->ndim - kernel->kept, kernel->shape + kernel->kept);
+    for (const nd_node *node = kernel->nodes; node < kernel->nodes + kernel->node_count; node++)
+        if (node->kind == ND_NODE_STORE && node->per_row)
+            s->visits[node->slot] = 1 / (float)length;
     for (int across = kernel->ndim - 1; across >= 0; across--) {
         consider(s, single_line(s, across));
         for (int down = kernel->ndim - 1; down >= 0; down--)

@@ -11,6 +11,7 @@
 #include "model/scalar.h"
 
 #define NONE UINT16_MAX
+#define SHORTEST_COPIED_ROW 12
 #define WORTH_KEEPING 8 /* the cost of an operation that a later pass had better not repeat */
 
 typedef struct {
@@ -91,12 +92,17 @@ static int cast(translator *t, int from, nd_dtype from_dtype, nd_dtype dtype) {
     return add_result(t, step, value->form, nd_dtype_size(dtype));
 }
 
+/* A bool in memory may be any byte, and loops take only 0 and 1. */
+static int normalise(translator *t, const nd_node *node, int value) {
+    return node->dtype == ND_BOOL ? cast(t, value, ND_UINT8, ND_BOOL) : value;
+}
+
 static int load(translator *t, const nd_node *node) {
     int64_t down, across;
     bool dense = find_steps(t, node->slot, t->program->values[node->slot].form, &down, &across);
     int value = dense ? node->slot : gather(t, node->slot, ND_STEP_GATHER);
     t->program->cost += 2;
-    return node->dtype == ND_BOOL ? cast(t, value, ND_UINT8, ND_BOOL) : value;
+    return normalise(t, node, value);
 }
 
 /* A leaf is made when it is first used, so that it does not hold a register before. */
@@ -130,6 +136,26 @@ static int value_in_form(translator *t, int index, int form) {
     step->across = repeats_rows ? value->size : 0;
     t->program->cost++;
     return t->spreads[index] = add_result(t, step, form, value->size);
+}
+
+static int look_up(translator *t, const nd_node *node) {
+    int offsets = value_of(t, node->args[0]);
+    const nd_value *table = &t->program->values[node->slot];
+    nd_axes depends = table->depends | t->program->values[offsets].depends;
+    int form = nd_program_form(t->program, depends);
+    int offsets_form = t->program->values[offsets].form;
+    bool by_rows = offsets_form == 0 || (offsets_form == ND_FORM_DOWN && form != ND_FORM_DOWN &&
+                                         t->program->tiling.width >= SHORTEST_COPIED_ROW);
+    if (!by_rows)
+        offsets = value_in_form(t, node->args[0], form);
+    nd_step *step =
+        add_step(t, by_rows ? ND_STEP_LOOK_UP_ROWS : ND_STEP_LOOK_UP, depends, form, node->slot);
+    step->args[step->arity++] = offsets;
+    step->uniform = offsets_form == 0 ? 2 : 0;
+    step->moves = nd_loops_for_size(table->size);
+    find_steps(t, node->slot, form, &step->down, &step->across);
+    t->program->cost += by_rows ? 3 : 10;
+    return normalise(t, node, add_result(t, step, form, table->size));
 }
 
 /* Multiplying is faster, and gives the same bits where the divisor is a power of two. */
@@ -250,6 +276,8 @@ static void translate_segment(translator *t, const bool *wanted) {
         } else if (node->kind == ND_NODE_CAST) {
             nd_dtype from = kernel->nodes[node->args[0]].dtype;
             t->values[i] = cast(t, value_of(t, node->args[0]), from, node->dtype);
+        } else if (node->kind == ND_NODE_GATHER) {
+            t->values[i] = look_up(t, node);
         } else if (node->kind == ND_NODE_REDUCE) {
             t->values[i] = reduce(t, node);
         } else if (node->kind == ND_NODE_STORE && kernel->operands[node->slot].loaded) {

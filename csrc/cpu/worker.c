@@ -100,6 +100,22 @@ static void count_offsets(const nd_patch *patch, int64_t *out) {
             *out++ = (int64_t)(uintptr_t)p.start + row * p.down + i * p.across;
 }
 
+static void look_up_rows(const nd_worker *worker, const nd_step *step, nd_patch all) {
+    int size = worker->program->values[step->args[0]].size;
+    const int64_t *offsets = (const int64_t *)worker->addresses[step->args[1]];
+    char *out = worker->addresses[step->out];
+    if (step->uniform) {
+        all.start += *offsets * size;
+        step->moves->gather(&all, out);
+        return;
+    }
+    nd_patch row = {.height = 1, .width = worker->tile.width, .across = step->across};
+    for (int64_t i = 0; i < worker->tile.height; i++, out += row.width * size) {
+        row.start = all.start + i * step->down + offsets[i] * size;
+        step->moves->gather(&row, out);
+    }
+}
+
 static void run_other_step(nd_worker *worker, const nd_step *step) {
     const nd_tile *tile = &worker->tile;
     char *out = worker->addresses[step->out];
@@ -108,6 +124,12 @@ static void run_other_step(nd_worker *worker, const nd_step *step) {
     switch (step->kind) {
     case ND_STEP_INDEX:
         count_offsets(&patch, (int64_t *)out);
+        break;
+    case ND_STEP_LOOK_UP:
+        step->moves->look_up(&patch, out, (const int64_t *)worker->addresses[step->args[1]]);
+        break;
+    case ND_STEP_LOOK_UP_ROWS:
+        look_up_rows(worker, step, patch);
         break;
     case ND_STEP_STORE:
         if (step->dense && worker->program->values[step->out].streams)

@@ -19,6 +19,33 @@
 #define TO_FLOAT16(x)                                                                              \
     _Generic((x), double : nd_float16_from_double, default : nd_float16_from_float)(x)
 
+/* Only the last rounding must count, so any before it is to odd. */
+INLINE float odd_float(double value) {
+    float rounded = (float)value;
+    uint32_t bits = nd_float_bits(rounded) - (fabs((double)rounded) > fabs(value));
+    return nd_float_from_bits(bits | ((double)rounded != value));
+}
+
+INLINE float odd_float_from_unsigned(uint64_t value) {
+    uint64_t shortened = (value | ((value & 2047) + 2047)) & ~(uint64_t)2047;
+    return odd_float((double)(value >> 53 ? shortened : value));
+}
+
+INLINE float odd_float_from_signed(int64_t value) {
+    return value < 0 ? -odd_float_from_unsigned(-(uint64_t)value) : odd_float_from_unsigned(value);
+}
+
+INLINE float exact_float(float value) {
+    return value;
+}
+
+// clang-format off
+#define TO_BFLOAT16(x)                                                                             \
+    nd_bfloat16_from_float(_Generic((x), int32_t: odd_float, uint32_t: odd_float,                  \
+        int64_t: odd_float_from_signed, uint64_t: odd_float_from_unsigned, double: odd_float,      \
+        default: exact_float)(x))
+// clang-format on
+
 /* In the order of nd_dtype: name, type, and the value for the parts `re` and `im`. */
 #define EACH_CAST(CAST)                                                                            \
     CAST(boolean, uint8_t, (re != 0) | (im != 0))                                                  \
@@ -31,7 +58,7 @@
     CAST(uint32, uint32_t, TO_UINT32(re))                                                          \
     CAST(uint64, uint64_t, TO_UINT64(re))                                                          \
     CAST(float16, uint16_t, TO_FLOAT16(re))                                                        \
-    CAST(bfloat16, uint16_t, nd_bfloat16_from_float(re))                                           \
+    CAST(bfloat16, uint16_t, TO_BFLOAT16(re))                                                      \
     CAST(float32, float, re)                                                                       \
     CAST(float64, double, re)                                                                      \
     CAST(complex64, float _Complex, __builtin_complex((float)re, (float)im))                       \

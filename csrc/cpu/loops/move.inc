@@ -185,7 +185,18 @@ static void F(spread)(const nd_patch *patch, void *dense) {
     }
 }
 
-static const nd_move_loops F(moves) = {F(gather), F(scatter), F(spread)};
+static void F(look_up)(const nd_patch *patch, void *dense, const int64_t *offsets) {
+    nd_patch p = *patch;
+    T *out = dense;
+    for (int64_t row = 0; row < p.height; row++, p.start += p.down) {
+        const char *from = p.start;
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < p.width; i++, from += p.across)
+            *out++ = ((const T *)from)[*offsets++];
+    }
+}
+
+static const nd_move_loops F(moves) = {F(gather), F(scatter), F(spread), F(look_up)};
 
 #undef SIDE
 #undef T
