@@ -97,8 +97,9 @@ def time_programs(ndres: Ndres, peers: list[Library], options: argparse.Namespac
         print(f"\n{dtype}, {size:,} elements")
         table = Table({**columns, "": 0})
         for name in options.programs or PROGRAMS:
-            case, program = f"{name}, {dtype}, {size:,}", PROGRAMS[name]
-            hosts = program.inputs(np.random.default_rng(0), size, dtype)
+            case = f"{name}, {dtype}, {size:,}"
+            program, inputs = PROGRAMS[name]
+            hosts = inputs(np.random.default_rng(0), size, dtype)
             expected = reference_outputs(program, hosts)
             compiles = nd.stats(ndres.device)["compiles"]
             results = {

@@ -56,9 +56,10 @@ def measure(
     program: Program,
     hosts: Sequence[Any],
     expected: Sequence[Any],
-    seconds: float,
+    seconds: float = 0,
+    repeats: int = LEAST_REPEATS,
 ) -> Measurement:
-    """Run once, then again for about `seconds`. The first and the last outputs are checked."""
+    """Warm runs fill `seconds`, and number at least `repeats`. The first and last are checked."""
     with library.scope():
         run = library.prepare(program)
         operands = [library.upload(host) for host in hosts]
@@ -92,7 +93,7 @@ def measure(
 
         times: list[float] = []
         deadline = time.perf_counter() + seconds
-        while len(times) < LEAST_REPEATS or time.perf_counter() < deadline:
+        while len(times) < repeats or time.perf_counter() < deadline:
             reset()
             times.append(timed_run())
         return Measurement(first_seconds, min(times), peak_bytes, max(first_error, error()))

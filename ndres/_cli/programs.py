@@ -15,31 +15,32 @@ Inputs = Callable[[np.random.Generator, int, Any], list[Array]]
 
 @dataclass(frozen=True)
 class Program:
-    """`run(xp, *operands)`, and `inputs(rng, n, dtype)` for about `n` elements of work.
+    """`run(xp, *operands)` gives an array or a tuple of them.
 
     `writes` has the positions of the operands that `run` changes. `twin` then gives the same
     `outputs` without writing, for a library whose arrays are immutable.
     """
 
     run: Function
-    inputs: Inputs
     writes: tuple[int, ...] = ()
     twin: Function | None = None
 
     def outputs(self, xp: Namespace, *operands: Array) -> list[Array]:
-        """Run it, and give the result and any other operand that it wrote."""
+        """Run it, and give the results and any other operand that it wrote."""
         result = self.run(xp, *operands)
-        return [result, *(operands[i] for i in self.writes if operands[i] is not result)]
+        results = result if isinstance(result, tuple) else (result,)
+        return [*results, *(operands[i] for i in self.writes if operands[i] is not result)]
 
 
-PROGRAMS: dict[str, Program] = {}
+# With each, `inputs(rng, n, dtype)`, which makes NumPy operands for about `n` elements of work.
+PROGRAMS: dict[str, tuple[Program, Inputs]] = {}
 
 
 def program(
     inputs: Inputs, writes: tuple[int, ...] = (), twin: Function | None = None
 ) -> Callable[[Function], Function]:
     def register(run: Function) -> Function:
-        PROGRAMS[run.__name__] = Program(run, inputs, writes, twin)
+        PROGRAMS[run.__name__] = Program(run, writes, twin), inputs
         return run
 
     return register
