@@ -6,6 +6,7 @@
 
 #include "ocl/clblast.h"
 #include "ocl/device.h"
+#include "ocl/indexing.h"
 #include "ocl/ocl.h"
 
 #define MAX_PLATFORMS 16
@@ -17,6 +18,8 @@ static const nd_backend backend = {
     .release = nd_ocl_release,
     .run = nd_ocl_run,
     .multiply = nd_ocl_multiply,
+    .scatter = nd_ocl_scatter,
+    .find_true = nd_ocl_find_true,
     .finish = nd_ocl_finish,
     .upload = nd_ocl_upload,
     .download = nd_ocl_download,

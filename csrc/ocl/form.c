@@ -42,12 +42,26 @@ int nd_ocl_group_limit(const nd_ocl_device *device, const nd_kernel *kernel) {
     return limit;
 }
 
-static nd_ocl_step step_of(const nd_operand *operand, int axis) {
+static nd_ocl_step step_of(const nd_kernel *kernel, int slot, int axis) {
+    const nd_operand *operand = &kernel->operands[slot];
+    if (kernel->shape[axis] == 1)
+        return ND_STEP_UNIT; /* any class would do, so all one-element kernels take this one */
     if (operand->strides[axis] == 0)
         return ND_STEP_NONE;
     bool in_memory = operand->loaded || operand->stored;
     bool dense = in_memory && operand->strides[axis] == nd_dtype_size(operand->dtype);
     return dense ? ND_STEP_UNIT : ND_STEP_ANY;
+}
+
+void nd_ocl_mark_varying(const nd_kernel *kernel, int axis, bool *varies) {
+    for (int i = 0; i < kernel->node_count; i++) {
+        const nd_node *node = &kernel->nodes[i];
+        varies[i] = nd_node_has_operand(node) && step_of(kernel, node->slot, axis) != ND_STEP_NONE;
+        for (int k = 0; k < node->arity; k++)
+            varies[i] |= varies[node->args[k]];
+        if (node->kind == ND_NODE_REDUCE)
+            varies[i] = axis < kernel->kept;
+    }
 }
 
 /* Two or more registers' worth, which hides the latency of long chains. */
@@ -68,10 +82,15 @@ static double lane_cost(const nd_kernel *kernel, int axis, int width, int full, 
     double cost = width == full ? 2 * compute : compute;
     if (axis >= kernel->kept && width < full)
         cost += 4; /* so short a run hardly pays for starting a loop and joining the lanes */
+    bool varies[ND_MAX_NODES];
+    nd_ocl_mark_varying(kernel, axis, varies);
     for (int i = 0; i < kernel->node_count; i++) {
         const nd_node *node = &kernel->nodes[i];
-        if ((node->kind == ND_NODE_LOAD || node->kind == ND_NODE_STORE) && !node->per_row)
-            cost += step_of(&kernel->operands[node->slot], axis) == ND_STEP_ANY ? 1.5 * width : 1;
+        if (!nd_node_has_operand(node) || node->kind == ND_NODE_INDEX || node->per_row)
+            continue;
+        bool by_lane = step_of(kernel, node->slot, axis) == ND_STEP_ANY ||
+                       (node->kind == ND_NODE_GATHER && varies[node->args[0]]);
+        cost += by_lane ? 1.5 * width : 1;
     }
     return cost / width;
 }
@@ -100,7 +119,7 @@ static void choose_lane(const nd_kernel *kernel, int full, nd_ocl_form *form) {
 int nd_ocl_transposed_axis(const nd_kernel *kernel, const nd_ocl_form *form) {
     for (int i = 0; i < kernel->operand_count; i++)
         for (int axis = 0; axis < kernel->kept && form->steps[i] == ND_STEP_ANY; axis++)
-            if (step_of(&kernel->operands[i], axis) == ND_STEP_UNIT)
+            if (step_of(kernel, i, axis) == ND_STEP_UNIT)
                 return axis;
     return ND_NO_AXIS;
 }
@@ -127,8 +146,7 @@ void nd_ocl_form_choose(const nd_ocl_device *device, const nd_kernel *kernel, nd
     form->partner = ND_NO_AXIS;
     choose_lane(kernel, device->cpu_shapes ? full_width(kernel) : 1, form);
     for (int i = 0; i < kernel->operand_count; i++)
-        form->steps[i] =
-            kernel->shape[0] == 1 ? ND_STEP_UNIT : step_of(&kernel->operands[i], form->lane);
+        form->steps[i] = step_of(kernel, i, form->lane);
 
     bool finds_position = false;
     form->splittable = nd_ocl_form_reduces(form) && !kernel->staged;

@@ -59,6 +59,9 @@ static inline bool nd_ocl_form_has_loop(const nd_ocl_form *form, int axis) {
 
 void nd_ocl_form_choose(const nd_ocl_device *device, const nd_kernel *kernel, nd_ocl_form *form);
 
+/* Marks the nodes whose values differ along `axis`. */
+void nd_ocl_mark_varying(const nd_kernel *kernel, int axis, bool *varies);
+
 /* Roughly the time that one index takes, in additions. */
 int nd_ocl_kernel_cost(const nd_kernel *kernel);
 

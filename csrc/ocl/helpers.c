@@ -71,8 +71,8 @@ static void define_dialect(nd_code *code, nd_dtype dtype, int width, nd_text *so
                 "#undef F\n#define F(name) name##_%sx%d\n"
                 "#undef CLIB\n#define CLIB(name) c##name##_%sx%d\n%s",
                 nd_code_type(code, dtype, width), nd_ocl_type_name(real), width, 8 * size,
-                nd_dtype_kind(dtype) == ND_KIND_SIGNED, nd_dtype_is_inexact(dtype), name, width, name, width,
-                ND_SOURCE_DIALECT);
+                nd_dtype_kind(dtype) == ND_KIND_SIGNED, nd_dtype_is_inexact(dtype), name, width,
+                name, width, ND_SOURCE_DIALECT);
 }
 
 static void define_instance(nd_code *code, nd_dtype dtype, int width, nd_text *source) {

@@ -64,17 +64,11 @@ static void choose_parked_node(nd_writer *writer) {
 
 void nd_writer_analyse(nd_writer *writer) {
     const nd_kernel *kernel = writer->kernel;
+    nd_ocl_mark_varying(kernel, writer->form->lane, writer->varies);
     for (int i = 0; i < kernel->node_count; i++) {
         const nd_node *node = &kernel->nodes[i];
-        if (node->kind == ND_NODE_REDUCE) {
-            writer->varies[i] = nd_ocl_form_is_across(writer->form);
+        if (node->kind == ND_NODE_REDUCE)
             writer->last_pass = (int)nd_max(writer->last_pass, node->stage - 1);
-        } else if (node->kind == ND_NODE_CAST || node->kind == ND_NODE_APPLY) {
-            for (int k = 0; k < node->arity; k++)
-                writer->varies[i] |= writer->varies[node->args[k]];
-        } else if (node->kind != ND_NODE_SCALAR) {
-            writer->varies[i] = writer->form->steps[node->slot] != ND_STEP_NONE;
-        }
         if (node->kind == ND_NODE_STORE) {
             writer->blends |= kernel->operands[node->slot].loaded;
             if (!node->per_row)
@@ -150,6 +144,18 @@ static nd_value scalar_value(nd_writer *writer, int i) {
     return (nd_value){text, dtype, 1};
 }
 
+static nd_value gathered_value(nd_writer *writer, const nd_node *node, nd_value displacement) {
+    nd_code *code = &writer->code;
+    if (writer->blends && displacement.width > 1) {
+        /* Lanes that are computed twice may hold anything, and must not be followed. */
+        nd_value last = {nd_code_phrase(code, "%s.s%x", displacement.text, displacement.width - 1),
+                         ND_INT64, 1};
+        displacement = nd_writer_fresh_lanes(writer, displacement, last);
+    }
+    return nd_place_load_displaced(code, place_of(writer, node->slot, node->dtype, node->per_row),
+                                   displacement);
+}
+
 static nd_value evaluate(nd_writer *writer, int i) {
     const nd_node *node = &writer->kernel->nodes[i];
     nd_value arguments[ND_MAX_ARITY] = {0};
@@ -159,6 +165,8 @@ static nd_value evaluate(nd_writer *writer, int i) {
     case ND_NODE_LOAD:
         return nd_place_load(&writer->code,
                              place_of(writer, node->slot, node->dtype, node->per_row));
+    case ND_NODE_GATHER:
+        return gathered_value(writer, node, arguments[0]);
     case ND_NODE_SCALAR:
         return scalar_value(writer, i);
     case ND_NODE_INDEX:

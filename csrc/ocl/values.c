@@ -163,6 +163,20 @@ nd_value nd_place_load(nd_code *code, nd_place place) {
     return place.dtype == ND_BOOL ? is_nonzero(code, value) : value;
 }
 
+nd_value nd_place_load_displaced(nd_code *code, nd_place place, nd_value displacement) {
+    if (displacement.width == 1) {
+        place.index = nd_code_phrase(code, "%s + %s", displacement.text, place.index);
+        return nd_place_load(code, place);
+    }
+    const char *function = nd_code_helper(code, ND_HELPERS_ACCESS, "gather_displaced", place.dtype,
+                                          displacement.width);
+    const char *stride = place.width == 1 ? "0" : place.stride ? place.stride : "1";
+    nd_value value = {nd_code_phrase(code, "%s(%s, %s, %s)", function, address_of(code, place),
+                                     stride, displacement.text),
+                      place.dtype, displacement.width};
+    return place.dtype == ND_BOOL ? is_nonzero(code, value) : value;
+}
+
 void nd_place_store(nd_code *code, nd_place place, nd_value value) {
     const char *address = address_of(code, place);
     const char *text = nd_value_widen(code, value, place.width).text;

@@ -68,6 +68,10 @@ typedef struct {
 } nd_place;
 
 nd_value nd_place_load(nd_code *code, nd_place place);
+
+/* Each lane from as many elements further on as its lane of `displacement`, an int64, says. */
+nd_value nd_place_load_displaced(nd_code *code, nd_place place, nd_value displacement);
+
 void nd_place_store(nd_code *code, nd_place place, nd_value value);
 
 /* helpers.c */
