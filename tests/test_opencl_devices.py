@@ -53,13 +53,16 @@ def test_a_device_without_float64_or_clblast():
 
 
 @pytest.mark.parametrize(
-    ("variable", "value", "words"),
+    ("empty_library", "mask", "words"),
     [
-        ("OCL_ICD_VENDORS", None, "icd"),
-        ("NDRES_OPENCL_MASK", "float64,gpus", 'unknown word "gpus"'),
+        ("libunrelated.so", "", "icd"),
+        ("libnvidia-opencl.so.1", "", "nvidia.icd"),
+        ("libOpenCL.so.1", "", "install a loader"),
+        ("libunrelated.so", "float64,gpus", 'unknown word "gpus"'),
     ],
 )
-def test_a_missing_device_is_explained(variable, value, words, tmp_path):
+def test_a_missing_device_is_explained(empty_library, mask, words, tmp_path):
+    subprocess.run(["cc", "-shared", "-xc", os.devnull, "-o", tmp_path / empty_library], check=True)
     output = script(
         """
         try:
@@ -68,7 +71,11 @@ def test_a_missing_device_is_explained(variable, value, words, tmp_path):
             print(error)
         print(nd.ones(3).sum().item())
         """,
-        **{variable: value or str(tmp_path), "NDRES_DEVICE": "cpu", "OCL_ICD_FILENAMES": ""},
+        LD_LIBRARY_PATH=os.pathsep.join([str(tmp_path), os.environ.get("LD_LIBRARY_PATH", "")]),
+        OCL_ICD_VENDORS=str(tmp_path),
+        OCL_ICD_FILENAMES="",
+        NDRES_OPENCL_MASK=mask,
+        NDRES_DEVICE="cpu",
     )
     assert words in output
     assert output.endswith("3.0\n")
@@ -165,3 +172,10 @@ def test_shared_memory_outlives_the_kernels_that_read_it():
             totals.append(nd.asarray(unaligned, copy=False).sum())
             del unaligned
         assert_array_equal([float(total) for total in totals], np.arange(8) * 2e6)
+
+
+def test_large_products_of_unaligned_shared_memory():
+    host = np.ones(256 * 256 + 1, np.float32)[1:].reshape(256, 256)
+    with nd.NDManager(device="opencl"):
+        x = nd.asarray(host, copy=False)
+        assert_array_equal((x.T @ x).to_numpy(), host.T @ host)

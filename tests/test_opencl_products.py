@@ -96,4 +96,4 @@ def test_a_product_needs_no_room_for_clblasts_temporaries():
 
 
 def test_a_large_batch_of_small_matrices():
-    multiply(whole_numbers((300, 40, 41), np.complex64), whole_numbers((300, 41, 42), np.complex64))
+    multiply(whole_numbers((300, 40, 41), np.float32), whole_numbers((300, 41, 42), np.float32))

@@ -62,12 +62,19 @@ static size_t leading(const nd_matrices *x, int64_t columns) {
     return is_row_major(x, columns) ? x->row_stride : x->column_stride;
 }
 
+/* CLBlast reads whole vectors from the start of a buffer, which may lie over anybody's memory. */
+static bool is_aligned(cl_mem buffer) {
+    void *address = NULL;
+    nd_cl.clGetMemObjectInfo(buffer, CL_MEM_HOST_PTR, sizeof address, &address, NULL);
+    return (uintptr_t)address % ND_OCL_VECTOR_BYTES == 0;
+}
+
 /* CLBlast turns sizes and offsets into int with no check. */
 static bool is_addressable(const nd_matrices *x, int64_t batch, int64_t rows, int64_t columns) {
     double end = (double)x->offset + (double)(batch - 1) * (double)x->batch_stride +
                  (double)(rows * x->row_stride + columns * x->column_stride);
     bool lines_are_apart = is_row_major(x, columns) || x->column_stride >= rows;
-    return lines_are_apart && x->batch_stride >= 0 && end < INT32_MAX;
+    return lines_are_apart && x->batch_stride >= 0 && end < INT32_MAX && is_aligned(x->buffer);
 }
 
 static double padded_size(int64_t rows, int64_t columns) {

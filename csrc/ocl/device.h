@@ -5,6 +5,8 @@
 #include "model/device.h"
 #include "ocl/loader.h"
 
+#define ND_OCL_VECTOR_BYTES 128 /* the size and alignment of the widest OpenCL type */
+
 typedef struct {
     nd_device base;
     cl_device_id id;

@@ -118,7 +118,7 @@ static void add_device(cl_platform_id platform, cl_device_id id, const bool *mas
 }
 
 static nd_status explain_no_device(cl_uint platform_count) {
-    if (dlopen(NVIDIA_LIBRARY, RTLD_LAZY | RTLD_LOCAL) && platform_count == 0)
+    if (platform_count == 0 && dlopen(NVIDIA_LIBRARY, RTLD_LAZY | RTLD_LOCAL))
         return nd_fail(ND_ERR_DEVICE,
                        "NVIDIA's OpenCL library is installed, but no .icd file names it or it sees "
                        "no GPU; run `echo " NVIDIA_LIBRARY " > /etc/OpenCL/vendors/nvidia.icd`, or "

@@ -12,7 +12,6 @@
 #include "ocl/device.h"
 
 #define GPU_SHARING_ALIGNMENT 4096
-#define CPU_SHARING_ALIGNMENT 128 /* that of the widest OpenCL type */
 #define LARGEST_QUEUED_UPLOAD ((int64_t)256 << 10)
 
 typedef struct {
@@ -47,7 +46,7 @@ static nd_status allocate_on_host(nd_ocl_device *device, int64_t bytes, void **b
         return nd_fail_no_memory();
     memory->bytes = bytes;
     memory->address = nd_pages_allocate(bytes, device->base.is_accelerator ? GPU_SHARING_ALIGNMENT
-                                                                           : CPU_SHARING_ALIGNMENT);
+                                                                           : ND_OCL_VECTOR_BYTES);
     if (!memory->address) {
         free(memory);
         return nd_fail_no_memory();

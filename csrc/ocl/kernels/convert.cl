@@ -43,7 +43,8 @@ FUNCTION T F(from_float16)(V(ushort) a) {
     UNSIGNED magnitude = bits & 0x7fffU;
     UNSIGNED bias = magnitude >= 0x7c00U ? (UNSIGNED)(224U << 23) : (UNSIGNED)(112U << 23);
     UNSIGNED subnormal = AS(UNSIGNED, CONVERT(T, AS(MASK, magnitude)) * 0x1p-24F);
-    return AS(T, (magnitude < 0x400U ? subnormal : (magnitude << 13) + bias) | (bits ^ magnitude) << 16);
+    UNSIGNED sign_bit = (bits & 0x8000U) << 16;
+    return AS(T, (magnitude < 0x400U ? subnormal : (magnitude << 13) + bias) | sign_bit);
 }
 
 FUNCTION V(ushort) F(to_float16)(T a) {

@@ -12,8 +12,8 @@ typedef struct {
     matrices a, b, c;
 } product;
 
-#define MATRIX(pointer, x, batch) (pointer + PARTS * (x.offset + (batch) * x.batch_stride))
-#define AT(x, row, column) (PARTS * ((row) * x.row_stride + (column) * x.column_stride))
+#define MATRIX(pointer, x, batch) (pointer + PARTS * (x.offset + (batch)*x.batch_stride))
+#define AT(x, row, column) (PARTS * ((row)*x.row_stride + (column)*x.column_stride))
 
 /* READ cleans a value from memory. MULTIPLY_ADD works on arrays of parts, scalars or vectors. */
 #if IS_BOOL

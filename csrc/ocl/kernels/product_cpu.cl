@@ -33,33 +33,35 @@ kernel void run(global const R *restrict a, global const R *restrict b, global R
             for (int k = 0; k < depth; k++)
 #pragma clang loop unroll(disable) vectorize(disable)
                 for (int j = 0; j < WIDTH; j++)
-                    UNROLLED(part, PARTS)
-                        panel[k][part].lanes[j] = READ(b[AT(P.b, first + k, min(j, columns - 1)) + part]);
+                    UNROLLED (part, PARTS)
+                        panel[k][part].lanes[j] =
+                            READ(b[AT(P.b, first + k, min(j, columns - 1)) + part]);
         }
 
         for (int top = 0; top < rows; top += ROWS) {
             VECTOR sums[ROWS][PARTS];
             global const R *starts[ROWS];
-            UNROLLED(i, ROWS) {
+            UNROLLED (i, ROWS) {
                 starts[i] = a + AT(P.a, min(top + i, rows - 1), first);
-                UNROLLED(part, PARTS)
+                UNROLLED (part, PARTS)
                     sums[i][part] = (VECTOR)(0);
             }
 #pragma unroll 2
             for (int k = 0; k < depth; k++) {
-                UNROLLED(i, ROWS) {
+                UNROLLED (i, ROWS) {
                     VECTOR left[PARTS], right[PARTS];
-                    UNROLLED(part, PARTS) {
+                    UNROLLED (part, PARTS) {
                         left[part] = (VECTOR)(READ(starts[i][AT(P.a, 0, k) + part]));
                         right[part] = panel[k][part].vector;
                     }
                     MULTIPLY_ADD(sums[i], left, right);
                 }
             }
-            UNROLLED(i, ROWS)
-                UNROLLED(part, PARTS) {
+            UNROLLED (i, ROWS)
+                UNROLLED (part, PARTS) {
                     VECTOR before = first ? tile[top + i][part].vector : (VECTOR)(0);
-                    tile[top + i][part].vector = IS_BOOL ? max(before, sums[i][part]) : before + sums[i][part];
+                    tile[top + i][part].vector =
+                        IS_BOOL ? max(before, sums[i][part]) : before + sums[i][part];
                 }
         }
     }
@@ -68,7 +70,7 @@ kernel void run(global const R *restrict a, global const R *restrict b, global R
         if (whole_lines)
             STORE(WIDTH, c + AT(P.c, i, 0), tile[i][0].vector);
         for (int j = 0; j < columns && !whole_lines; j++)
-            UNROLLED(part, PARTS)
+            UNROLLED (part, PARTS)
                 c[AT(P.c, i, j) + part] = tile[i][part].lanes[j];
     }
 }

@@ -12,7 +12,7 @@ static void load_slice(local R (*slice)[SIDE + 1][PARTS], global const R *from, 
         int line = depth_stride == 1 ? at / DEPTH : at % SIDE;
         int k = depth_stride == 1 ? at % DEPTH : at / SIDE;
         long place = PARTS * (line * line_stride + k * depth_stride);
-        UNROLLED(part, PARTS)
+        UNROLLED (part, PARTS)
             slice[k][line][part] = line < lines && k < depth ? READ(from[place + part]) : 0;
     }
 }
@@ -41,22 +41,23 @@ run(global const R *restrict a, global const R *restrict b, global R *restrict c
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int k = 0; k < DEPTH; k++) {
             SUM left[4][PARTS], right[4][PARTS];
-            UNROLLED(i, 4)
-                UNROLLED(part, PARTS) {
+            UNROLLED (i, 4)
+                UNROLLED (part, PARTS) {
                     left[i][part] = a_slice[k][y + i * WIDTH][part];
                     right[i][part] = b_slice[k][x + i * WIDTH][part];
                 }
-            UNROLLED(i, 4)
-                UNROLLED(j, 4)
+            UNROLLED (i, 4)
+                UNROLLED (j, 4)
                     MULTIPLY_ADD(sums[i][j], left[i], right[j]);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         first += DEPTH;
     } while (first < P.k);
 
-    UNROLLED(i, 4)
-        UNROLLED(j, 4)
-            UNROLLED(part, PARTS)
+    UNROLLED (i, 4)
+        UNROLLED (j, 4)
+            UNROLLED (part, PARTS)
                 if (row + y + i * WIDTH < P.m && column + x + j * WIDTH < P.n)
-                    c[AT(P.c, row + y + i * WIDTH, column + x + j * WIDTH) + part] = sums[i][j][part];
+                    c[AT(P.c, row + y + i * WIDTH, column + x + j * WIDTH) + part] =
+                        sums[i][j][part];
 }

@@ -1,6 +1,7 @@
 /* Vector versions of the library functions that PoCL has several times too slow. Its float sin, cos
  * and tan are also wrong in small lanes that share a vector with a huge one. Errors are within
- * 2 ULP (tan and tanh: 4), and a power that T can hold is exact. Rare arguments go to the scalar library.
+ * 2 ULP (tan and tanh: 4), and a power that T can hold is exact. Rare arguments go to the scalar
+ * library.
  *
  * Polynomials are Taylor's, with coefficients that the compiler works out. A constant in several
  * pieces, or a variable with a `_low` twin, is their sum. */
@@ -190,8 +191,8 @@ FUNCTION T F(vector_pow)(T a, T b) {
     MASK whole = rint(b) == b;
     result = whole && rint(halved) != halved ? copysign(result, a) : result;
     result = a < K(0) && !whole ? K(NAN) : result;
-    MASK rare = !(size + fabs(b) < K(INFINITY)) ||
-                (size < K(BY_TYPE(FLT_MIN, DBL_MIN)) && size != K(0));
+    MASK rare =
+        !(size + fabs(b) < K(INFINITY)) || (size < K(BY_TYPE(FLT_MIN, DBL_MIN)) && size != K(0));
     if (ANY(rare))
         result = rare ? F(library_pow)(a, b) : result;
     return result;
