@@ -13,7 +13,7 @@ typedef uint32_t T __attribute__((may_alias));
 #elif SIZE == 8
 typedef uint64_t T __attribute__((may_alias, aligned(4)));
 #else
-typedef uint64_t T __attribute__((may_alias, aligned(8), vector_size(16)));
+typedef uint64_t T __attribute__((vector_size(16), aligned(8), may_alias));
 #endif
 
 #if SIZE == 1
