@@ -106,7 +106,10 @@ def array_ufunc(self: NDArray, args: tuple[Any, ...], keywords: dict[str, Any] |
         return np.floor_divide(*inputs), np.remainder(*inputs)
     own = _REDUCTIONS.get(ufunc.__name__) if getattr(np, ufunc.__name__, None) is ufunc else None
     given = {key: value for key, value in kwargs.items() if key == "axis" or value is not None}
-    if own and method == "reduce" and given.keys() <= {"axis", "keepdims"}:
+    known = (
+        {"axis", "keepdims", "dtype"} if ufunc in (np.add, np.multiply) else {"axis", "keepdims"}
+    )
+    if own and method == "reduce" and given.keys() <= known:
         return own(inputs[0], **{"axis": 0, **given})
     name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
     return _fallback.run(name, getattr(ufunc, method), tuple(inputs), kwargs, self)

@@ -73,7 +73,7 @@ static PyObject *clip_method(ndpy_array *self, NDPY_PARAMETERS) {
         return NULL;
     }
     if (!bounds[0] && !bounds[1])
-        return copy_result(self, last.out, "clip");
+        return ndpy_chain(ND_OP_MAXIMUM, Py_NewRef(self), Py_NewRef(self), last);
     PyObject *result = Py_NewRef(self);
     if (bounds[0])
         result = ndpy_chain(ND_OP_MAXIMUM, result, bounds[0],
@@ -84,11 +84,37 @@ static PyObject *clip_method(ndpy_array *self, NDPY_PARAMETERS) {
 /* As NumPy does it: scale by a power of ten, round to even, scale back. */
 static PyObject *round_scaled(ndpy_array *self, int64_t decimals, ndpy_options last) {
     double scale = pow(10, (double)nd_abs(decimals));
+    /* Integers go through float64 on any device, since float32 would change their other digits. */
+    ndpy_options first = NDPY_TEMPORARY;
+    if (nd_dtype_is_integer(self->view.dtype))
+        first.dtype = ND_FLOAT64;
     PyObject *result = ndpy_chain(decimals > 0 ? ND_OP_MULTIPLY : ND_OP_DIVIDE, Py_NewRef(self),
-                                  PyFloat_FromDouble(scale), NDPY_TEMPORARY);
+                                  PyFloat_FromDouble(scale), first);
     result = ndpy_chain(ND_OP_RINT, result, NULL, NDPY_TEMPORARY);
     return ndpy_chain(decimals > 0 ? ND_OP_DIVIDE : ND_OP_MULTIPLY, result,
                       PyFloat_FromDouble(scale), last);
+}
+
+/* Part by part, since a complex division by the scale would round differently. */
+static PyObject *round_parts(ndpy_array *self, int64_t decimals, ndpy_options last) {
+    ndpy_array *result =
+        ndpy_array_copy(self, self->device, self->view.dtype, 'K', last.out ? Py_None : last.owner);
+    for (int k = 0; k < 2 && result; k++) {
+        nd_view view = result->view;
+        view.dtype = nd_dtype_real(view.dtype);
+        view.offset += k * (int64_t)nd_dtype_size(view.dtype);
+        ndpy_array *part =
+            ndpy_array_check_open(result) < 0 ? NULL : ndpy_array_wrap(&view, 0, Py_None);
+        ndpy_options in_place = {(PyObject *)part, ND_NO_DTYPE, Py_None};
+        PyObject *done = part ? round_scaled(part, decimals, in_place) : NULL;
+        if (!done)
+            Py_CLEAR(result);
+        Py_XDECREF(done);
+        Py_XDECREF(part);
+    }
+    if (result && result->view.ndim == 0)
+        result->flags = NDPY_SCALAR;
+    return ndpy_deliver((PyObject *)result, last.out, true, "round");
 }
 
 static PyObject *round_method(ndpy_array *self, NDPY_PARAMETERS) {
@@ -99,6 +125,8 @@ static PyObject *round_method(ndpy_array *self, NDPY_PARAMETERS) {
         (values[0] && ndpy_parse_integer(values[0], &decimals) < 0))
         return NULL;
     ndpy_options last = {values[1], ND_NO_DTYPE, (PyObject *)self};
+    if (nd_dtype_is_complex(self->view.dtype) && decimals != 0)
+        return round_parts(self, decimals, last);
     if (!nd_dtype_is_integer(self->view.dtype))
         return decimals == 0 ? ndpy_chain(ND_OP_RINT, Py_NewRef(self), NULL, last)
                              : round_scaled(self, decimals, last);

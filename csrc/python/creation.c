@@ -27,7 +27,10 @@ static PyObject *filled(ndpy_array *array, content what, PyObject *value) {
 
 static int dtype_of_value(PyObject *value, nd_device *device, nd_dtype *dtype) {
     nd_operand_type type;
-    if (ndpy_scalar_type(value, &type)) {
+    int beyond_int64 = 0;
+    if (PyLong_Check(value))
+        PyLong_AsLongLongAndOverflow(value, &beyond_int64);
+    if (!beyond_int64 && ndpy_scalar_type(value, &type)) {
         *dtype = nd_promote_all(&type, 1, device->has_float64);
         return 0;
     }

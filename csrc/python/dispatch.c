@@ -23,6 +23,15 @@ static PyObject *find_native(PyObject *function, Py_ssize_t nargs, PyObject *key
     return PyTuple_GET_ITEM(entry, 0);
 }
 
+static bool asks_unusual_dtype(PyObject *keywords) {
+    nd_dtype dtype;
+    PyObject *given = keywords ? PyDict_GetItemString(keywords, "dtype") : NULL;
+    if (ndpy_parse_dtype(given, ND_NO_DTYPE, &dtype) == 0)
+        return false;
+    PyErr_Clear();
+    return true;
+}
+
 /* Whether some operand is of a type that has a say of its own, or one that ndres cannot hold. */
 static bool any_unusual(PyObject *const *operands, Py_ssize_t count) {
     for (Py_ssize_t i = 0; i < count; i++) {
@@ -44,7 +53,7 @@ static PyObject *array_ufunc(PyObject *self, PyObject *args, PyObject *keywords)
     PyObject *out = keywords ? PyDict_GetItemString(keywords, "out") : NULL;
     bool plain = PyUnicode_Check(method) &&
                  PyUnicode_CompareWithASCIIString(method, "__call__") == 0 &&
-                 !any_unusual(inputs, count) &&
+                 !any_unusual(inputs, count) && !asks_unusual_dtype(keywords) &&
                  !(out && PyTuple_Check(out) &&
                    any_unusual(&PyTuple_GET_ITEM(out, 0), PyTuple_GET_SIZE(out)));
     PyObject *native = plain ? find_native(PyTuple_GET_ITEM(args, 0), count, keywords) : NULL;
@@ -64,8 +73,13 @@ static PyObject *array_function(PyObject *self, PyObject *const *args, Py_ssize_
         plain = type == (PyObject *)&ndpy_ArrayType || type == (PyObject *)&PyArray_Type;
     }
     PyObject *native = plain ? find_native(args[0], PyTuple_GET_SIZE(args[2]), args[3]) : NULL;
-    if (native)
-        return PyObject_Call(native, args[2], args[3]);
+    if (native) {
+        PyObject *result = PyObject_Call(native, args[2], args[3]);
+        if (result || !PyErr_ExceptionMatches(PyExc_TypeError))
+            return result;
+        /* NumPy takes more dtypes, as in np.where(c, "yes", "no"). If not, it refuses too. */
+        PyErr_Clear();
+    }
     PyObject *call[] = {self, args[0], args[1], args[2], args[3]};
     return ndpy_call_python("ndres._dispatch", "array_function", call, ND_COUNT(call), NULL);
 }

@@ -65,14 +65,26 @@ static int broadcast(call *c, int out_ndim, const int64_t *out_shape) {
     return fail_broadcast(c, &(nd_view){.ndim = out_ndim, .shape = (int64_t *)out_shape});
 }
 
+static bool gives_truth(nd_opcode op) {
+    return nd_ops[op].rule == ND_RULE_LOGICAL || nd_op_result_dtype(op, ND_INT8) == ND_BOOL;
+}
+
+/* `asked` is the dtype of the result, which need not be the one that the operation works in. */
 static int choose_dtype(call *c, nd_dtype asked) {
-    if (asked == ND_NO_DTYPE || nd_ops[c->op].rule == ND_RULE_LOGICAL ||
-        (asked == ND_BOOL && nd_op_result_dtype(c->op, ND_INT8) == ND_BOOL))
+    if (asked == ND_NO_DTYPE || (asked == ND_BOOL && gives_truth(c->op)))
         return ndpy_check(nd_op_resolve(c->op, c->types, c->device->has_float64, &c->dtype));
     c->dtype = asked;
+    if (nd_ops[c->op].rule == ND_RULE_MAGNITUDE && nd_dtype_is_complex(c->types[0].dtype) &&
+        (asked == ND_FLOAT32 || asked == ND_FLOAT64))
+        c->dtype = nd_dtype_promote(asked, ND_COMPLEX64);
+    if (gives_truth(c->op) || nd_op_result_dtype(c->op, c->dtype) != asked) {
+        PyErr_Format(PyExc_TypeError, "%s cannot give a result of dtype %s", nd_ops[c->op].name,
+                     nd_dtypes[asked].name);
+        return -1;
+    }
     for (int i = 0; i < c->arity; i++) {
         nd_dtype from = c->types[i].dtype;
-        nd_dtype to = nd_op_argument_dtype(c->op, asked, i);
+        nd_dtype to = nd_op_argument_dtype(c->op, c->dtype, i);
         if (c->types[i].weak ? nd_dtype_promote_weak(to, from) == to
                              : nd_dtype_casts_same_kind(from, to))
             continue;
@@ -81,7 +93,7 @@ static int choose_dtype(call *c, nd_dtype asked) {
                      nd_ops[c->op].name, nd_dtypes[from].name, nd_dtypes[to].name);
         return -1;
     }
-    return ndpy_check(nd_op_check(c->op, asked));
+    return ndpy_check(nd_op_check(c->op, c->dtype));
 }
 
 /* Turns a comparison into one of two constants that has the given outcome. */

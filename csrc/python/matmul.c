@@ -73,10 +73,7 @@ static PyObject *matmul(PyObject *module, NDPY_PARAMETERS) {
     PyObject *values[3];
     if (ndpy_parse(&signature, NDPY_ARGUMENTS, values) < 0)
         return NULL;
-    PyObject *out = values[2];
-    if (out && PyTuple_Check(out) && PyTuple_GET_SIZE(out) == 1)
-        out = PyTuple_GET_ITEM(out, 0);
-    return ndpy_matmul(values[0], values[1], out);
+    return ndpy_matmul(values[0], values[1], ndpy_unwrap_out(values[2]));
 }
 
 static PyMethodDef functions[] = {

@@ -58,6 +58,12 @@ bool ndpy_should_defer(PyObject *other) {
     return foreign;
 }
 
+PyObject *ndpy_unwrap_out(PyObject *out) {
+    if (out && PyTuple_Check(out) && PyTuple_GET_SIZE(out) == 1)
+        out = PyTuple_GET_ITEM(out, 0);
+    return out == Py_None ? NULL : out;
+}
+
 int ndpy_check_output_cast(nd_dtype from, nd_dtype to, const char *function) {
     if (nd_dtype_casts_same_kind(from, to))
         return 0;
@@ -95,7 +101,8 @@ static int deliver(ndpy_array *result, PyObject *out, bool same_kind, const char
         return -1;
     }
     PyArrayObject *target = (PyArrayObject *)out;
-    if (check_output(&result->view, ndpy_dtype_of(PyArray_DESCR(target)), PyArray_NDIM(target),
+    if (ndpy_check_importable(target) < 0 ||
+        check_output(&result->view, ndpy_dtype_of(PyArray_DESCR(target)), PyArray_NDIM(target),
                      (const int64_t *)PyArray_DIMS(target), same_kind, function) < 0)
         return -1;
     PyArrayObject *values = ndpy_export(result, NDPY_COPY_IF_NEEDED);

@@ -35,6 +35,9 @@ bool ndpy_should_defer(PyObject *other);
  * reference to `result`, which may be NULL. */
 PyObject *ndpy_deliver(PyObject *result, PyObject *out, bool same_kind, const char *function);
 
+/* The array that a ufunc's `out` names, alone or in a tuple of one, or NULL. Borrowed. */
+PyObject *ndpy_unwrap_out(PyObject *out);
+
 /* TypeError unless NumPy's "same_kind" rule allows the result to be stored. */
 int ndpy_check_output_cast(nd_dtype from, nd_dtype to, const char *function);
 

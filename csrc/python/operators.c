@@ -1,9 +1,16 @@
 /* Python's operators on NDArray. */
 #include "python/operations.h"
 
+/* `[None] * count` repeats the list when the count is a NumPy scalar. */
+static bool repeats_sequence(nd_opcode op, PyObject *self, PyObject *other) {
+    return op == ND_OP_MULTIPLY && ndpy_flags_scalar(((ndpy_array *)self)->flags) &&
+           (PyList_Check(other) || PyTuple_Check(other));
+}
+
 static PyObject *binary(nd_opcode op, PyObject *a, PyObject *b) {
+    PyObject *self = ndpy_is_array(a) ? a : b;
     PyObject *other = ndpy_is_array(a) ? b : a;
-    if (!ndpy_is_array(other) && ndpy_should_defer(other))
+    if (!ndpy_is_array(other) && (ndpy_should_defer(other) || repeats_sequence(op, self, other)))
         Py_RETURN_NOTIMPLEMENTED;
     return ndpy_apply(op, (PyObject *[]){a, b}, NDPY_RESULT);
 }

@@ -24,7 +24,8 @@ static PyObject *finished(PyObject *temporary, nd_dtype dtype, PyObject *owner) 
 static PyObject *read_number(PyObject *given, long otherwise, nd_kind *kind) {
     if (!given)
         return PyLong_FromLong(otherwise);
-    bool wrapped = ndpy_is_array(given) || PyArray_CheckScalar(given);
+    bool wrapped = (ndpy_is_array(given) && ((ndpy_array *)given)->view.ndim == 0) ||
+                   PyArray_CheckScalar(given);
     PyObject *number = wrapped ? PyObject_CallMethod(given, "item", NULL) : Py_NewRef(given);
     nd_operand_type type;
     if (number && !ndpy_scalar_type(number, &type)) {
@@ -125,13 +126,37 @@ static PyObject *arange(PyObject *self, NDPY_PARAMETERS) {
     return result;
 }
 
+/* The dtype that linspace works in: bounds such as a float32 `x.min()` are not widened. */
+static nd_dtype linspace_dtype(PyObject *const *bounds, nd_kind kind, bool has_float64) {
+    nd_operand_type types[3] = {{kind == ND_KIND_COMPLEX ? ND_COMPLEX128 : ND_FLOAT64, true}};
+    for (int i = 0; i < 2; i++) {
+        if (ndpy_is_array(bounds[i]))
+            types[i + 1].dtype = ((ndpy_array *)bounds[i])->view.dtype;
+        else if (PyArray_Check(bounds[i]))
+            types[i + 1].dtype = ndpy_dtype_of(PyArray_DESCR((PyArrayObject *)bounds[i]));
+        else
+            ndpy_scalar_type(bounds[i], &types[i + 1]);
+        if (types[i + 1].dtype == ND_NO_DTYPE)
+            types[i + 1] = types[0];
+    }
+    return nd_promote_all(types, 3, has_float64);
+}
+
+/* `number`, whose reference it takes, rounded to `dtype`. */
+static PyObject *rounded(PyObject *number, nd_dtype dtype) {
+    nd_scalar scalar;
+    int status = number ? ndpy_scalar_from_python(number, dtype, &scalar) : -1;
+    Py_XDECREF(number);
+    return status < 0 ? NULL : ndpy_scalar_to_python(dtype, scalar);
+}
+
 /* start + index * (stop - start) / intervals in `wide`, with NumPy's rounding. */
 static PyObject *spaced(PyObject *index, PyObject *start, PyObject *stop, int64_t intervals,
                         nd_dtype wide) {
     ndpy_options options = {NULL, wide, Py_None};
     PyObject *divisor = PyLong_FromLongLong(nd_max(intervals, 1));
-    PyObject *span = divisor ? PyNumber_Subtract(stop, start) : NULL;
-    PyObject *step = span ? PyNumber_TrueDivide(span, divisor) : NULL;
+    PyObject *span = divisor ? rounded(PyNumber_Subtract(stop, start), wide) : NULL;
+    PyObject *step = span ? rounded(PyNumber_TrueDivide(span, divisor), wide) : NULL;
     PyObject *values = NULL;
     if (step && PyObject_IsTrue(step) == 1) {
         values = ndpy_chain(ND_OP_MULTIPLY, Py_NewRef(index), Py_NewRef(step), options);
@@ -181,9 +206,8 @@ static PyObject *linspace(PyObject *self, NDPY_PARAMETERS) {
     PyObject *stop = start ? read_number(values[1], 0, &kind) : NULL;
     PyObject *result = NULL;
     if (stop) {
-        nd_dtype wide = kind == ND_KIND_COMPLEX ? ND_COMPLEX128 : ND_FLOAT64;
-        if (!device->has_float64 && !nd_dtype_is_double(dtype))
-            wide = nd_dtype_single(wide);
+        nd_dtype wide =
+            linspace_dtype(values, kind, device->has_float64 || nd_dtype_is_double(dtype));
         result = linspace_of(start, stop, count, endpoint, device, wide);
         if (nd_dtype_is_integer(dtype))
             result = ndpy_chain(ND_OP_FLOOR, result, NULL, NDPY_TEMPORARY);

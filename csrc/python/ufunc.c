@@ -24,9 +24,7 @@ static PyObject *call(PyObject *self, PyObject *const *args, size_t nargsf, PyOb
         if (ndpy_parse(&signature, args + info->arity, nargs - info->arity, kwnames, values) < 0 ||
             ndpy_parse_dtype(values[1], ND_NO_DTYPE, &options.dtype) < 0)
             return NULL;
-        options.out = values[0];
-        if (options.out && PyTuple_Check(options.out) && PyTuple_GET_SIZE(options.out) == 1)
-            options.out = PyTuple_GET_ITEM(options.out, 0);
+        options.out = ndpy_unwrap_out(values[0]);
     }
     return ndpy_apply(((ufunc *)self)->op, args, options);
 }

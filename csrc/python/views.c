@@ -364,6 +364,10 @@ static PyObject *get_part(PyObject *object, void *part) {
 }
 
 static int set_part(PyObject *self, PyObject *value, void *part) {
+    if (part && !nd_dtype_is_complex(((ndpy_array *)self)->view.dtype)) {
+        PyErr_SetString(PyExc_TypeError, "array does not have imaginary part to set");
+        return -1;
+    }
     PyObject *view = get_part(self, part);
     int result = view ? ndpy_array_mapping.mp_ass_subscript(view, Py_Ellipsis, value) : -1;
     Py_XDECREF(view);
