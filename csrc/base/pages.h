@@ -1,4 +1,4 @@
-/* Host memory for array data. Called with the host lock held. */
+/* Host memory for array data. Only `nd_pages_allocate` needs the host lock. */
 #pragma once
 
 #include "base/util.h"

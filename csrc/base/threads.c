@@ -119,7 +119,6 @@ static void take_part(int worker) {
 static void *serve(void *argument) {
     seat *own = argument;
     int worker = (int)(own - pool.seats);
-    pthread_setname_np(pthread_self(), "ndres");
     for (;;) {
         await_invitation(own);
         pool.inside++;
@@ -140,6 +139,7 @@ static void start_threads(int workers) {
         pthread_t thread;
         if (sem_init(&next->alarm, 0, 0) != 0 || pthread_create(&thread, NULL, serve, next) != 0)
             break;
+        pthread_setname_np(thread, "ndres");
         pthread_detach(thread);
     }
     pthread_sigmask(SIG_SETMASK, &saved, NULL);

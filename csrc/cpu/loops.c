@@ -63,6 +63,8 @@ static void find_routine(nd_opcode op, nd_dtype dtype, nd_math_routine *routine)
 }
 
 nd_map_loop *nd_loops_for_op(nd_opcode op, nd_dtype dtype) {
+    if (op == ND_OP_ABS && nd_dtype_is_complex(dtype))
+        nd_loops_for_op(ND_OP_HYPOT, nd_dtype_real(dtype));
     if (library_names[op] && nd_dtype_kind(dtype) == ND_KIND_FLOAT) {
         nd_math_routine *routine = &nd_math_routines[op][dtype == ND_FLOAT64];
         if (!routine->sought)

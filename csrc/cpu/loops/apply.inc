@@ -48,6 +48,8 @@
     DEFINE_FORM(id, arity, Result, First)                                                          \
     static void F(apply_##id)(int64_t count, void *out, const void *a, const void *b,              \
                               const void *c, unsigned uniform) {                                   \
+        if (F(shortcut)(ND_OP_##id, count, out, a, b, uniform))                                    \
+            return;                                                                                \
         if (arity > 1 && (cost >= DEAR || (arity > 2 && uniform & 1)))                             \
             for (int64_t i = 0; i < count; i++)                                                    \
                 F(form_##id)                                                                       \

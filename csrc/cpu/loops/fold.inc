@@ -154,6 +154,10 @@ INLINE void F(fold_wide)(nd_opcode op, int64_t height, int64_t width, T *out, co
 #elif KIND == COMPLEX_KIND
 
 INLINE void F(fold_wide)(nd_opcode op, int64_t height, int64_t width, T *out, const T *in) {
+    if (op != ND_OP_ADD) {
+        F(fold_in_order)(op, height, width, out, in);
+        return;
+    }
     for (int64_t row = 0; row < height; row++, in += width) {
         T total = in[0];
         int64_t i = 1;

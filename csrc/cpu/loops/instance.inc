@@ -15,11 +15,13 @@
 #include "cpu/loops/move.inc"
 
 #define TYPE boolean
+#define DTYPE ND_BOOL
 #define T uint8_t
 #define KIND BOOL_KIND
 #include "cpu/loops/typed.inc"
 
 #define TYPE int8
+#define DTYPE ND_INT8
 #define T int8_t
 #define BITS 8
 #define SIGNED 1
@@ -27,6 +29,7 @@
 #include "cpu/loops/typed.inc"
 
 #define TYPE int16
+#define DTYPE ND_INT16
 #define T int16_t
 #define BITS 16
 #define SIGNED 1
@@ -34,6 +37,7 @@
 #include "cpu/loops/typed.inc"
 
 #define TYPE int32
+#define DTYPE ND_INT32
 #define T int32_t
 #define BITS 32
 #define SIGNED 1
@@ -41,6 +45,7 @@
 #include "cpu/loops/typed.inc"
 
 #define TYPE int64
+#define DTYPE ND_INT64
 #define T int64_t
 #define BITS 64
 #define SIGNED 1
@@ -48,6 +53,7 @@
 #include "cpu/loops/typed.inc"
 
 #define TYPE uint8
+#define DTYPE ND_UINT8
 #define T uint8_t
 #define BITS 8
 #define SIGNED 0
@@ -55,6 +61,7 @@
 #include "cpu/loops/typed.inc"
 
 #define TYPE uint16
+#define DTYPE ND_UINT16
 #define T uint16_t
 #define BITS 16
 #define SIGNED 0
@@ -62,6 +69,7 @@
 #include "cpu/loops/typed.inc"
 
 #define TYPE uint32
+#define DTYPE ND_UINT32
 #define T uint32_t
 #define BITS 32
 #define SIGNED 0
@@ -69,6 +77,7 @@
 #include "cpu/loops/typed.inc"
 
 #define TYPE uint64
+#define DTYPE ND_UINT64
 #define T uint64_t
 #define BITS 64
 #define SIGNED 0
@@ -76,12 +85,14 @@
 #include "cpu/loops/typed.inc"
 
 #define TYPE float32
+#define DTYPE ND_FLOAT32
 #define T float
 #define BITS 32
 #define KIND FLOAT_KIND
 #include "cpu/loops/typed.inc"
 
 #define TYPE float64
+#define DTYPE ND_FLOAT64
 #define T double
 #define BITS 64
 #define KIND FLOAT_KIND
@@ -90,12 +101,14 @@
 /* Where there is FMA, GCC contracts complex products in spite of -ffp-contract=off. */
 #if VECTOR_BYTES < 64
 #define TYPE complex64
+#define DTYPE ND_COMPLEX64
 #define T float _Complex
 #define R float
 #define KIND COMPLEX_KIND
 #include "cpu/loops/typed.inc"
 
 #define TYPE complex128
+#define DTYPE ND_COMPLEX128
 #define T double _Complex
 #define R double
 #define KIND COMPLEX_KIND

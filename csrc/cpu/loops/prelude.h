@@ -40,11 +40,32 @@
 #define TRUTH(a) (a)
 #define NEVER 0
 #define ALWAYS 1
-#define WRAP(a, op, b) ((T)((uint64_t)(a)op(uint64_t)(b)))
+#define WRAP(a, op, b) ((T)((WRAPPING)(a)op(WRAPPING)(b)))
+#define WRAPPING __typeof__(_Generic((T)0 + 0U, unsigned : 0U, default : (uint64_t)0))
 #define RE(a) __real__(a)
 #define IM(a) __imag__(a)
 #define CX(re, im) __builtin_complex((R)(re), (R)(im))
 #define CLIB(f) f
+
+/* The C library's fmod takes a step for each bit of the quotient. Where that is short, its products
+ * with two halves of the divisor are exact, and so is what they leave. */
+static inline double quick_fmod(double a, double b) {
+    double number = fabs(a), divisor = fabs(b);
+    double quotient = number / divisor;
+    if (!(quotient < 0x1p26 && divisor > 0x1p-900 && divisor < 0x1p900))
+        return fmod(a, b);
+    uint64_t bits;
+    memcpy(&bits, &divisor, sizeof bits);
+    bits &= UINT64_MAX << 27;
+    double high;
+    memcpy(&high, &bits, sizeof high);
+    double whole = (int32_t)quotient;
+    double rest = (number - whole * high) - whole * (divisor - high);
+    return copysign(rest < 0 ? rest + divisor : rest, a);
+}
+
+#undef fmod
+#define fmod(a, b) ((T)quick_fmod(a, b))
 
 /* The signed integer type that is as wide as T. */
 #define SIGNED_BITS PASTE_TYPE(PASTE_TYPE(int, BITS), _t)

@@ -20,6 +20,8 @@
 #include "model/scalar_complex.inc"
 #endif
 
+#include "cpu/loops/shortcut.inc"
+
 #include "cpu/loops/apply.inc"
 #include "cpu/loops/cast.inc"
 #include "cpu/loops/fold.inc"
@@ -50,6 +52,7 @@ static const nd_typed_loops F(loops) = {
 // clang-format on
 
 #undef COLUMN
+#undef DTYPE
 #undef TYPE
 #undef T
 #undef R
