@@ -68,6 +68,17 @@ def test_info_gives_the_remedy_for_a_missing_driver(tmp_path):
     assert re.search(r"OpenCL: .*(pocl-opencl-icd|nvidia\.icd)", done.stdout)
 
 
+@pytest.mark.parametrize(
+    "library, remedy",
+    [("libOpenCL.so.1", "ocl-icd-libopencl1"), ("libclblast.so.1", "libclblast1")],
+)
+def test_info_gives_the_remedy_for_a_library_that_cannot_load(tmp_path, library, remedy):
+    (tmp_path / library).touch()
+    search_path = os.pathsep.join([str(tmp_path), os.environ.get("LD_LIBRARY_PATH", "")])
+    done = run_module("info", LD_LIBRARY_PATH=search_path, NDRES_DEVICE="cpu")
+    assert done.returncode == 0 and remedy in done.stdout
+
+
 def test_info_names_an_unknown_default_device():
     done = run_module("info", NDRES_DEVICE="abacus")
     assert done.returncode == 2

@@ -7,6 +7,7 @@ import argparse
 import importlib.util
 import itertools
 import math
+from dataclasses import dataclass
 from statistics import geometric_mean
 
 import numpy as np
@@ -15,13 +16,14 @@ import ndres as nd
 from ndres._cli import overheads
 from ndres._cli.info import find_device
 from ndres._cli.libraries import PEERS, Library, Ndres
-from ndres._cli.measure import measure, reference_outputs
+from ndres._cli.measure import Measurement, measure, reference_outputs
 from ndres._cli.output import CommandError, Table, format_bytes, format_seconds
 from ndres._cli.programs import PROGRAMS
 
 PARTS = ["programs", "small", "copy"]
 SIZES = [100_000, 1_000_000, 10_000_000]
 SMALLEST_SIZE = 1000
+RIVALS = {"numpy": "NumPy", "best": "the fastest peer"}
 
 # The error allowed, over the largest value of an output. Peers get more, since some add up long
 # columns in order: their check is there to show that they did the same work.
@@ -72,67 +74,80 @@ def load_peers(names: list[str] | None, use_gpu: bool) -> list[Library]:
     return peers
 
 
-def summarise(against: str, ratios: dict[str, float]) -> None:
-    if ratios:
-        worst = min(ratios, key=ratios.__getitem__)
-        print(
-            f"Against {against}: geometric mean {geometric_mean(ratios.values()):.2f}x, "
-            f"worst {ratios[worst]:.2f}x ({worst})"
-        )
+@dataclass(frozen=True)
+class Comparison:
+    """One program, dtype and size on every library."""
+
+    label: str
+    dtype: str
+    ours: Measurement
+    peers: dict[str, Measurement]
+    kernels_built: int
+
+    def speed_up(self, peer: str) -> float | None:
+        """Against that peer, or against the fastest for "best". None if it was not timed."""
+        times = [m.best_seconds for name, m in self.peers.items() if peer in (name, "best")]
+        return min(times) / self.ours.best_seconds if times else None
+
+    def faults(self) -> list[str]:
+        return [
+            f"{self.label}: {name} is off by {result.error:.1e}"
+            for name, result in {"ndres": self.ours, **self.peers}.items()
+            if result.error > TOLERANCE[self.dtype] * (PEER_SLACK if name in self.peers else 1)
+        ]
+
+    def cells(self, with_first_run: bool) -> list[str]:
+        cells = [format_seconds(m.best_seconds) for m in (self.ours, *self.peers.values())]
+        cells += [f"{ratio:.2f}x" if ratio else "-" for ratio in map(self.speed_up, RIVALS)]
+        numpy_peak = self.peers["numpy"].peak_bytes if "numpy" in self.peers else None
+        cells += [format_bytes(self.ours.peak_bytes), format_bytes(numpy_peak)]
+        if with_first_run:
+            cells += [format_seconds(self.ours.first_seconds), str(self.kernels_built)]
+        return [*cells, "WRONG" if self.faults() else ""]
+
+
+def compare(
+    ndres: Ndres, peers: list[Library], name: str, dtype: str, size: int, seconds: float
+) -> Comparison:
+    program, inputs = PROGRAMS[name]
+    hosts = inputs(np.random.default_rng(0), size, dtype)
+    expected = reference_outputs(program, hosts)
+    compiles = nd.stats(ndres.device)["compiles"]
+    ours = measure(ndres, program, hosts, expected, seconds)
+    theirs = {peer.name: measure(peer, program, hosts, expected, seconds) for peer in peers}
+    built = nd.stats(ndres.device)["compiles"] - compiles
+    return Comparison(f"{name}, {dtype}, {size:,}", dtype, ours, theirs, built)
+
+
+def summarise(comparisons: list[Comparison]) -> None:
+    for rival, title in RIVALS.items():
+        ratios = [(ratio, c.label) for c in comparisons if (ratio := c.speed_up(rival))]
+        if ratios:
+            mean = geometric_mean(ratio for ratio, _ in ratios)
+            worst, label = min(ratios)
+            print(f"Against {title}: geometric mean {mean:.2f}x, worst {worst:.2f}x ({label})")
 
 
 def time_programs(ndres: Ndres, peers: list[Library], options: argparse.Namespace) -> list[str]:
     """Returns the cases with a wrong result."""
-    builds = ndres.device != "cpu"
-    print(LEGEND + (f"\n{FIRST_RUN_LEGEND}" if builds else ""))
-    libraries = [ndres, *peers]
-    columns = {"program": max(map(len, PROGRAMS)), **{library.name: 7 for library in libraries}}
-    columns |= {"vs numpy": 0, "vs best": 0, "peak": 7, "numpy peak": 0}
-    columns |= {"first": 7, "built": 0} if builds else {}
-    vs_numpy: dict[str, float] = {}
-    vs_best: dict[str, float] = {}
-    wrong = []
-
+    on_opencl = ndres.device != "cpu"
+    print(LEGEND + (f"\n{FIRST_RUN_LEGEND}" if on_opencl else ""))
+    columns = {"program": max(map(len, PROGRAMS)), **{each.name: 7 for each in [ndres, *peers]}}
+    columns |= {f"vs {rival}": 0 for rival in RIVALS} | {"peak": 7, "numpy peak": 0}
+    columns |= {"first": 7, "built": 0} if on_opencl else {}
+    names = options.programs or list(PROGRAMS)
+    comparisons = []
     for dtype, size in itertools.product(options.dtypes, options.sizes):
         print(f"\n{dtype}, {size:,} elements")
         table = Table({**columns, "": 0})
-        for name in options.programs or PROGRAMS:
-            case = f"{name}, {dtype}, {size:,}"
-            program, inputs = PROGRAMS[name]
-            hosts = inputs(np.random.default_rng(0), size, dtype)
-            expected = reference_outputs(program, hosts)
-            compiles = nd.stats(ndres.device)["compiles"]
-            results = {
-                library.name: measure(library, program, hosts, expected, options.seconds)
-                for library in libraries
-            }
-            faults = [
-                f"{library} is off by {result.error:.1e}"
-                for library, result in results.items()
-                if result.error > TOLERANCE[dtype] * (1 if library == ndres.name else PEER_SLACK)
-            ]
-            wrong += [f"{case}: {fault}" for fault in faults]
-
-            cells = [format_seconds(result.best_seconds) for result in results.values()]
-            ours, numpy = results.pop(ndres.name), results.get("numpy")
-            if numpy:
-                vs_numpy[case] = numpy.best_seconds / ours.best_seconds
-            if results:
-                vs_best[case] = min(r.best_seconds for r in results.values()) / ours.best_seconds
-            cells += [f"{vs[case]:.2f}x" if case in vs else "-" for vs in (vs_numpy, vs_best)]
-            cells += map(format_bytes, (ours.peak_bytes, numpy.peak_bytes if numpy else None))
-            if builds:
-                built = nd.stats(ndres.device)["compiles"] - compiles
-                cells += [format_seconds(ours.first_seconds), str(built)]
-            table.row(name, *cells, "WRONG" if faults else "")
-        if vs_numpy:
-            here = [r for case, r in vs_numpy.items() if case.endswith(f"{dtype}, {size:,}")]
-            print(f"Geometric mean against NumPy: {geometric_mean(here):.2f}x")
-
-    print("\nAll programs")
-    summarise("NumPy", vs_numpy)
-    summarise("the fastest peer", vs_best)
-    return wrong
+        for name in names:
+            comparisons.append(compare(ndres, peers, name, dtype, size, options.seconds))
+            table.row(name, *comparisons[-1].cells(with_first_run=on_opencl))
+        summarise(comparisons[-len(names) :])
+    if peers and len(comparisons) > len(names):
+        print("\nAll dtypes and sizes")
+        summarise(comparisons)
+    return [fault for comparison in comparisons for fault in comparison.faults()]
 
 
 def run(options: argparse.Namespace) -> bool:
