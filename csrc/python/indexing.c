@@ -1,20 +1,11 @@
-/* x[key] and x[key] = value. Integers, slices, None and ... give a view here, and a store of one
- * value through a mask becomes a `where`; keys with other arrays go on to ndres._indexing. */
-#include "python/operations.h"
+/* x[key] and x[key] = value. Integers, slices, None and ... give a view here; keys with arrays go
+ * on to advanced.c. */
+#include "python/indexing.h"
 
 #include "engine/devices.h"
 #include "python/sharing.h"
 
-typedef struct {
-    nd_view view; /* without storage */
-    int64_t shape[ND_MAX_RANK];
-    int64_t strides[ND_MAX_RANK];
-    bool is_element; /* integers alone, one for each axis */
-} selection;
-
-typedef enum { KEY_FAILED = -1, KEY_BASIC, KEY_ADVANCED } key_kind;
-
-static bool is_integer(PyObject *item) {
+bool ndpy_is_integer_key(PyObject *item) {
     if (PyLong_CheckExact(item))
         return true;
     if (ndpy_is_array(item)) {
@@ -28,7 +19,8 @@ static bool is_integer(PyObject *item) {
 }
 
 /* Counts the axes that the key uses up, and checks the rank of what is left. */
-static key_kind survey(const nd_view *view, PyObject *const *items, Py_ssize_t count, int *used) {
+static ndpy_key_kind survey(const nd_view *view, PyObject *const *items, Py_ssize_t count,
+                            int *used) {
     Py_ssize_t integers = 0;
     Py_ssize_t slices = 0;
     Py_ssize_t added = 0;
@@ -40,10 +32,10 @@ static key_kind survey(const nd_view *view, PyObject *const *items, Py_ssize_t c
             added++;
         else if (items[i] == Py_Ellipsis)
             ellipses++;
-        else if (is_integer(items[i]))
+        else if (ndpy_is_integer_key(items[i]))
             integers++;
         else
-            return KEY_ADVANCED;
+            return NDPY_KEY_ADVANCED;
     }
     *used = (int)nd_min(integers + slices, ND_MAX_RANK + 1);
     if (ellipses > 1)
@@ -55,16 +47,16 @@ static key_kind survey(const nd_view *view, PyObject *const *items, Py_ssize_t c
     else if (view->ndim - integers + added > ND_MAX_RANK)
         PyErr_Format(PyExc_IndexError, "an array has at most %d dimensions", ND_MAX_RANK);
     else
-        return KEY_BASIC;
-    return KEY_FAILED;
+        return NDPY_KEY_BASIC;
+    return NDPY_KEY_FAILED;
 }
 
-static void keep_axis(selection *s, int64_t length, int64_t stride) {
+static void keep_axis(ndpy_selection *s, int64_t length, int64_t stride) {
     s->shape[s->view.ndim] = length;
     s->strides[s->view.ndim++] = stride;
 }
 
-static int take_slice(selection *s, PyObject *slice, int64_t length, int64_t stride) {
+static int take_slice(ndpy_selection *s, PyObject *slice, int64_t length, int64_t stride) {
     Py_ssize_t start;
     Py_ssize_t stop;
     Py_ssize_t step;
@@ -76,7 +68,8 @@ static int take_slice(selection *s, PyObject *slice, int64_t length, int64_t str
     return 0;
 }
 
-static int take_integer(selection *s, PyObject *item, int axis, int64_t length, int64_t stride) {
+static int take_integer(ndpy_selection *s, PyObject *item, int axis, int64_t length,
+                        int64_t stride) {
     int64_t index = PyNumber_AsSsize_t(item, PyExc_IndexError);
     if ((index == -1 && PyErr_Occurred()) || ndpy_normalize_index(&index, length, axis) < 0)
         return -1;
@@ -84,17 +77,18 @@ static int take_integer(selection *s, PyObject *item, int axis, int64_t length, 
     return 0;
 }
 
-static key_kind select_basic(const nd_view *view, PyObject *key, selection *s) {
-    bool tuple = PyTuple_Check(key);
-    PyObject *const *items = tuple ? &PyTuple_GET_ITEM(key, 0) : &key;
-    Py_ssize_t count = tuple ? PyTuple_GET_SIZE(key) : 1;
+ndpy_key_kind ndpy_select(const nd_view *view, ndpy_key key, ndpy_selection *s, int *places) {
+    PyObject *const *items = key.items;
+    Py_ssize_t count = key.count;
     int used;
-    key_kind kind = survey(view, items, count, &used);
-    if (kind != KEY_BASIC)
+    ndpy_key_kind kind = survey(view, items, count, &used);
+    if (kind != NDPY_KEY_BASIC)
         return kind;
     s->view = (nd_view){NULL, view->dtype, 0, view->offset, s->shape, s->strides};
     int axis = 0;
     for (Py_ssize_t i = 0; i < count; i++) {
+        if (places)
+            places[i] = s->view.ndim;
         if (items[i] == Py_None) {
             keep_axis(s, 1, 0);
         } else if (items[i] == Py_Ellipsis) {
@@ -105,14 +99,20 @@ static key_kind select_basic(const nd_view *view, PyObject *key, selection *s) {
             int64_t stride = view->strides[axis];
             if ((PySlice_Check(items[i]) ? take_slice(s, items[i], length, stride)
                                          : take_integer(s, items[i], axis, length, stride)) < 0)
-                return KEY_FAILED;
+                return NDPY_KEY_FAILED;
             axis++;
         }
     }
     for (; axis < view->ndim; axis++)
         keep_axis(s, view->shape[axis], view->strides[axis]);
     s->is_element = s->view.ndim == 0 && count == used;
-    return KEY_BASIC;
+    return NDPY_KEY_BASIC;
+}
+
+static ndpy_key items_of(PyObject *const *key) {
+    if (PyTuple_Check(*key))
+        return (ndpy_key){&PyTuple_GET_ITEM(*key, 0), PyTuple_GET_SIZE(*key)};
+    return (ndpy_key){key, 1};
 }
 
 /* A snapshot, so that `a[0], a[1] = a[1], a[0]` swaps. */
@@ -130,29 +130,39 @@ static PyObject *element_of(ndpy_array *self, nd_view *element) {
 
 static PyObject *get_item(PyObject *object, PyObject *key) {
     ndpy_array *self = (ndpy_array *)object;
-    selection s;
+    ndpy_selection s;
     if (ndpy_array_check_open(self) < 0)
         return NULL;
-    key_kind kind = select_basic(&self->view, key, &s);
-    if (kind == KEY_FAILED)
+    ndpy_key_kind kind = ndpy_select(&self->view, items_of(&key), &s, NULL);
+    if (kind == NDPY_KEY_FAILED)
         return NULL;
-    if (kind == KEY_ADVANCED)
-        return ndpy_call_python("ndres._indexing", "get_item", (PyObject *[]){object, key}, 2,
-                                NULL);
+    if (kind == NDPY_KEY_ADVANCED)
+        return ndpy_get_advanced(self, items_of(&key));
     return s.is_element ? element_of(self, &s.view) : ndpy_array_view(self, &s.view, 0);
 }
 
-/* Anything but a scalar, as an array that nd_engine_copy can store on `device`. */
-static ndpy_array *read_value(PyObject *value, nd_dtype dtype, nd_device *device) {
+ndpy_array *ndpy_read_value(PyObject *value, nd_dtype dtype, nd_device *device) {
+    ndpy_array *array = (ndpy_array *)value;
     if (!ndpy_is_array(value))
-        return ndpy_import(value, PyArray_Check(value) ? ND_NO_DTYPE : dtype, nd_device_cpu(),
-                           NDPY_COPY_IF_NEEDED, Py_None);
-    if (((ndpy_array *)value)->device == device)
-        return ndpy_operand(value, device);
-    PyErr_Format(PyExc_ValueError,
-                 "the value is on %s and the target on %s; move it with to_device()",
-                 ((ndpy_array *)value)->device->name, device->name);
-    return NULL;
+        array = ndpy_import(value, PyArray_Check(value) ? ND_NO_DTYPE : dtype, nd_device_cpu(),
+                            NDPY_COPY_IF_NEEDED, Py_None);
+    else if (array->device == device)
+        array = ndpy_operand(value, device);
+    else
+        return (ndpy_array *)PyErr_Format(
+            PyExc_ValueError, "the value is on %s and the target on %s; move it with to_device()",
+            array->device->name, device->name);
+    if (array && ndpy_warn_of_cast(array->view.dtype, dtype) < 0)
+        Py_CLEAR(array);
+    return array;
+}
+
+nd_view ndpy_trim_leading_axes(nd_view view, int ndim) {
+    for (; view.ndim > ndim && view.shape[0] == 1; view.ndim--) {
+        view.shape++;
+        view.strides++;
+    }
+    return view;
 }
 
 static int store(const nd_view *view, PyObject *value) {
@@ -163,17 +173,11 @@ static int store(const nd_view *view, PyObject *value) {
                    ? -1
                    : ndpy_check(nd_engine_fill(scalar, view));
     }
-    ndpy_array *source = read_value(value, view->dtype, view->storage->device);
+    ndpy_array *source = ndpy_read_value(value, view->dtype, view->storage->device);
     if (!source)
         return -1;
-    int result = ndpy_warn_of_cast(source->view.dtype, view->dtype);
-    nd_view from = source->view;
-    for (; from.ndim > view->ndim && from.shape[0] == 1; from.ndim--) {
-        from.shape++;
-        from.strides++;
-    }
-    if (result == 0)
-        result = ndpy_check(nd_engine_copy(&from, view));
+    nd_view from = ndpy_trim_leading_axes(source->view, view->ndim);
+    int result = ndpy_check(nd_engine_copy(&from, view));
     Py_DECREF(source);
     return result;
 }
@@ -188,21 +192,17 @@ int ndpy_store(const nd_view *view, PyObject *value) {
 
 static int set_item(PyObject *object, PyObject *key, PyObject *value) {
     ndpy_array *self = (ndpy_array *)object;
-    selection s;
+    ndpy_selection s;
     if (!value) {
         PyErr_SetString(PyExc_ValueError, "cannot delete array elements");
         return -1;
     }
     if (ndpy_array_check_writable(self) < 0)
         return -1;
-    key_kind kind = select_basic(&self->view, key, &s);
-    if (kind == KEY_ADVANCED) {
-        PyObject *args[] = {object, key, value};
-        PyObject *result = ndpy_call_python("ndres._indexing", "set_item", args, 3, NULL);
-        Py_XDECREF(result);
-        return result ? 0 : -1;
-    }
-    if (kind == KEY_FAILED || ndpy_array_check_open(self) < 0)
+    ndpy_key_kind kind = ndpy_select(&self->view, items_of(&key), &s, NULL);
+    if (kind == NDPY_KEY_ADVANCED)
+        return ndpy_set_advanced(self, items_of(&key), value);
+    if (kind == NDPY_KEY_FAILED || ndpy_array_check_open(self) < 0)
         return -1;
     s.view.storage = self->view.storage;
     return ndpy_store(&s.view, value);

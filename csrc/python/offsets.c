@@ -1,0 +1,128 @@
+/* Index arrays and masks become one array of offsets, by ordinary operations that fuse with the
+ * gather. Indices are checked, and then clamped all the same: another thread, or NumPy, can change
+ * them in between. */
+#include "python/indexing.h"
+
+static PyObject *with_integer(nd_opcode op, PyObject *a, int64_t b) {
+    return ndpy_chain(op, a, PyLong_FromLongLong(b), (ndpy_options){NULL, ND_INT64, Py_None});
+}
+
+static int64_t greatest_common_divisor(int64_t a, int64_t b) {
+    while (b != 0) {
+        int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+/* Takes the reference to `index`, which may be NULL. */
+static int add_term(ndpy_offsets *offsets, PyObject *index, int64_t length, int64_t stride) {
+    int64_t last = nd_max(length - 1, 0);
+    int64_t step = stride / offsets->itemsize;
+    PyObject *term = with_integer(ND_OP_MINIMUM, with_integer(ND_OP_MAXIMUM, index, 0), last);
+    if (step != 1)
+        term = with_integer(ND_OP_MULTIPLY, term, step);
+    if (!term)
+        return -1;
+    *(stride < 0 ? &offsets->by.reach.low : &offsets->by.reach.high) += last * stride;
+    offsets->by.grain = greatest_common_divisor(offsets->by.grain, nd_abs(step));
+    if (offsets->sum) {
+        const nd_view *a = &offsets->sum->view;
+        const nd_view *b = &((ndpy_array *)term)->view;
+        nd_shape shape = {0};
+        char texts[2][ND_SHAPE_TEXT];
+        if (!nd_shape_broadcast(&shape, a->ndim, a->shape) ||
+            !nd_shape_broadcast(&shape, b->ndim, b->shape))
+            PyErr_Format(PyExc_IndexError,
+                         "shape mismatch: indexing arrays could not be broadcast together with "
+                         "shapes %s %s",
+                         nd_shape_text(a->ndim, a->shape, texts[0]),
+                         nd_shape_text(b->ndim, b->shape, texts[1]));
+        term = ndpy_chain(ND_OP_ADD, (PyObject *)offsets->sum, term, NDPY_TEMPORARY);
+    }
+    offsets->sum = (ndpy_array *)term;
+    return term ? 0 : -1;
+}
+
+/* Takes the reference to `scalar`, a 0-d array or NULL. */
+static int read_integer(PyObject *scalar, int64_t *value) {
+    *value = scalar ? PyNumber_AsSsize_t(scalar, PyExc_IndexError) : -1;
+    Py_XDECREF(scalar);
+    return *value == -1 && PyErr_Occurred() ? -1 : 0;
+}
+
+static int check_range(ndpy_array *index, int64_t length, int axis, bool *has_negative) {
+    int64_t least;
+    int64_t most;
+    /* Both are recorded before either is read, so that they share one pass. */
+    PyObject *minimum = ndpy_reduce_all(ND_REDUCE_MIN, index->view.dtype, index);
+    PyObject *maximum = minimum ? ndpy_reduce_all(ND_REDUCE_MAX, index->view.dtype, index) : NULL;
+    if (read_integer(maximum, &most) < 0) {
+        Py_XDECREF(minimum);
+        return -1;
+    }
+    if (read_integer(minimum, &least) < 0)
+        return -1;
+    *has_negative = least < 0;
+    return ndpy_normalize_index(&most, length, axis) < 0
+               ? -1
+               : ndpy_normalize_index(&least, length, axis);
+}
+
+ndpy_array *ndpy_on_device(ndpy_array *array, nd_device *device) {
+    if (array->device == device)
+        return (ndpy_array *)Py_NewRef(array);
+    return ndpy_array_copy(array, device, array->view.dtype, 'C', Py_None);
+}
+
+int ndpy_offsets_add_index(ndpy_offsets *offsets, ndpy_array *index, int64_t length, int64_t stride,
+                           int axis) {
+    bool has_negative = false;
+    if (nd_view_size(&index->view) > 0 && check_range(index, length, axis, &has_negative) < 0)
+        return -1;
+    offsets->by.distinct = false;
+    PyObject *term = (PyObject *)ndpy_on_device(index, offsets->device);
+    if (term && has_negative) {
+        /* The sign bit, spread over the word, picks the length for those that count from the end.
+         */
+        PyObject *sign = with_integer(ND_OP_BITWISE_RIGHT_SHIFT, Py_NewRef(term), 63);
+        term = ndpy_chain(ND_OP_ADD, term, with_integer(ND_OP_BITWISE_AND, sign, length),
+                          NDPY_TEMPORARY);
+    }
+    return add_term(offsets, term, length, stride);
+}
+
+/* The flat positions of a mask's true elements. */
+static ndpy_array *find_true(ndpy_array *given, nd_device *device) {
+    ndpy_array *mask = nd_view_is_c_contiguous(&given->view)
+                           ? ndpy_on_device(given, device)
+                           : ndpy_array_copy(given, device, ND_BOOL, 'C', Py_None);
+    int64_t count;
+    ndpy_array *positions = NULL;
+    if (mask && read_integer(ndpy_reduce_all(ND_REDUCE_SUM, ND_INT64, mask), &count) == 0)
+        positions = ndpy_array_new(device, ND_INT64, 1, &count, NULL, Py_None);
+    if (positions)
+        positions = ndpy_array_if_ok(positions, nd_engine_find_true(&mask->view, &positions->view));
+    Py_XDECREF(mask);
+    return positions;
+}
+
+int ndpy_offsets_add_mask(ndpy_offsets *offsets, ndpy_array *mask, const int64_t *strides) {
+    const nd_view *view = &mask->view;
+    int64_t size = nd_view_size(view);
+    int64_t stride;
+    PyObject *positions = (PyObject *)find_true(mask, offsets->device);
+    offsets->by.distinct = !offsets->sum;
+    if (!positions ||
+        nd_strides_reshape(view->ndim, view->shape, strides, offsets->itemsize, 1, &size, &stride))
+        return positions ? add_term(offsets, positions, size, stride) : -1;
+    int result = 0;
+    for (int axis = view->ndim - 1; axis > 0 && result == 0; axis--) {
+        int64_t length = view->shape[axis];
+        result = add_term(offsets, with_integer(ND_OP_REMAINDER, Py_XNewRef(positions), length),
+                          length, strides[axis]);
+        positions = with_integer(ND_OP_FLOOR_DIVIDE, positions, length);
+    }
+    return add_term(offsets, positions, view->shape[0], strides[0]);
+}
