@@ -10,8 +10,8 @@ INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uin
 REALS = ["float32", "float64"]
 DTYPES = ["bool", *INTEGERS, "float16", ml_dtypes.bfloat16, *REALS, "complex64", "complex128"]
 
-UNARY_LIBRARY = ["exp", "expm1", "log", "log1p", "log2", "log10", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"]
-UNARY_LIBRARY += ["asinh", "acosh", "atanh"]
+UNARY_LIBRARY = ["exp", "expm1", "log", "log1p", "log2", "log10", "sin", "cos", "tan"]
+UNARY_LIBRARY += ["asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"]
 BINARY_LIBRARY = ["pow", "atan2", "hypot"]
 SPECIALS = [0, 0.5, 1, 2, 3, 2.5, 1e-40, 1e-310, 90, 103, 105, 720, 745, 747, 1e30, np.inf]
 SPECIALS = [np.nan, *SPECIALS, *(-float(value) for value in SPECIALS)]
@@ -55,7 +55,8 @@ def any_reals(dtype, seed, count=3001):
 def operands_for(name, dtype):
     specials = np.array(SPECIALS).astype(dtype)
     if name in UNARY_LIBRARY:
-        return [np.concatenate([specials, any_reals(dtype, 0)])]
+        underflowing = np.log(np.finfo(dtype).tiny) + np.linspace(-40, 1, 2000, dtype=dtype)
+        return [np.concatenate([specials, any_reals(dtype, 0), underflowing])]
     a, b = (grid.ravel() for grid in np.meshgrid(specials, specials))
     whole = np.random.default_rng(2).integers(-9, 10, 3001).astype(dtype)
     return [

@@ -12,10 +12,10 @@
 #include "cpu/worker.h"
 #include "memory/pool.h"
 
-/* Work is counted in additions of four bytes, some twenty to a nanosecond. */
-#define WORK_PER_THREAD 100000
+/* Work is counted in additions of four bytes, some thirty to a nanosecond. */
+#define WORK_PER_THREAD 200000
 #define WORK_WITHOUT_LOCK 1000000
-#define WORK_PER_TASK 50000
+#define WORK_PER_TASK 100000
 #define TASKS_PER_THREAD 32
 
 #define ENOUGH_BLOCKS 64

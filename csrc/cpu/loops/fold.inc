@@ -6,7 +6,7 @@
 
 #define BUNDLE_BYTES (VECTOR_BYTES < 32 ? VECTOR_BYTES : 32)
 #define LANES ((int)(BUNDLE_BYTES / sizeof(T)))
-#define LONG_ROW (128 * LANES)
+#define LONG_ROW (KIND == COMPLEX_KIND ? 128 : 128 * LANES)
 #define SHORT_ROW (8 * LANES)
 
 INLINE T F(combine)(nd_opcode op, T a, T b) {

@@ -3,6 +3,8 @@
 
 #define LANES ((int)(VECTOR_BYTES / sizeof(T)))
 #define HOST_BATCH 256
+/* Where exp becomes subnormal, and where it becomes zero. */
+#define EXP_FADES K(BITS == 32 ? -87.3 : -708.3)
 #define EXP_VANISHES K(BITS == 32 ? -104 : -746)
 
 typedef T F(native) __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(T)), may_alias));
@@ -33,8 +35,11 @@ INLINE F(native) F(choose)(F(truths) truths, F(native) a, F(native) b) {
  * whole powers of signed data, and zeros. */
 
 INLINE F(native) F(call_exp)(F(unary_routine) * routine, F(native) a) {
-    F(truths) vanishes = a <= EXP_VANISHES;
-    return (F(native))(~vanishes & (F(truths))routine((F(native))(~vanishes & (F(truths))a)));
+    const F(native) zero = {0};
+    F(truths) fades = a <= EXP_FADES, vanishes = a <= EXP_VANISHES;
+    F(native) raised = F(choose)(vanishes, zero, F(choose)(fades, a + 64, a));
+    F(native) scale = F(choose)(fades, K(1.603810890548637853e-28) - zero, 1 - zero); /* exp(-64) */
+    return routine(raised) * F(choose)(vanishes, zero, scale);
 }
 
 INLINE F(native) F(call_pow)(F(binary_routine) * routine, F(native) a, F(native) b) {
@@ -121,7 +126,7 @@ static __attribute__((noinline)) void F(call_library)(nd_opcode op, T (*scalar)(
                                                       int64_t count, T *out, const T *a, const T *b,
                                                       unsigned uniform) {
     const nd_math_routine *routine = &nd_math_routines[op][BITS == 64];
-    if (routine->vector && op == ND_OP_EXP && F(reaches)(count, a, EXP_VANISHES))
+    if (routine->vector && op == ND_OP_EXP && F(reaches)(count, a, EXP_FADES))
         F(call_vectors)(ND_OP_EXP, 1, routine->vector, count, out, a, b, 0);
     else if (routine->vector && !b)
         F(call_vectors)(ND_OP_COUNT, 1, routine->vector, count, out, a, b, 0);

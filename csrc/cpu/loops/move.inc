@@ -63,13 +63,34 @@ INLINE void F(pick)(int64_t count, T *restrict out, const T *restrict in, int64_
         out[i] = in[i * step];
 }
 
+/* One channel of three, as of an image or of points in space, in fewer shuffles than the compiler
+ * finds. The elements of three vectors that are wanted lie in different lanes. */
+static void F(pick_thirds)(int64_t count, T *out, const T *in) {
+#if VECTOR_BYTES >= 32 && (SIZE == 4 || SIZE == 8)
+    typedef T lanes __attribute__((vector_size(32), aligned(4), may_alias));
+    for (; count > 32 / SIZE; count -= 32 / SIZE, out += 32 / SIZE, in += 96 / SIZE) {
+        const lanes *three = (const lanes *)in;
+#if SIZE == 4
+        lanes wanted = SHUFFLE_TWO(lanes, three[0], three[1], 0, 9, 2, 3, 12, 5, 6, 15);
+        wanted = SHUFFLE_TWO(lanes, wanted, three[2], 0, 1, 10, 3, 4, 13, 6, 7);
+        *(lanes *)out = SHUFFLE_TWO(lanes, wanted, wanted, 0, 3, 6, 1, 4, 7, 2, 5);
+#else
+        lanes wanted = SHUFFLE_TWO(lanes, three[0], three[1], 0, 1, 6, 3);
+        wanted = SHUFFLE_TWO(lanes, wanted, three[2], 0, 5, 2, 3);
+        *(lanes *)out = SHUFFLE_TWO(lanes, wanted, wanted, 0, 3, 2, 1);
+#endif
+    }
+#endif
+    F(pick)(count, out, in, 3);
+}
+
 static void F(gather_row)(int64_t count, T *out, const T *in, int64_t step) {
     if (step == -1)
         F(pick)(count, out, in, -1);
     else if (step == 2)
         F(pick)(count, out, in, 2);
     else if (step == 3)
-        F(pick)(count, out, in, 3);
+ F(pick_thirds)(count, out, in);
     else if (step == 4)
         F(pick)(count, out, in, 4);
     else

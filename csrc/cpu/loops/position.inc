@@ -2,13 +2,14 @@
 
 #define SEARCH_BLOCK 64
 
-INLINE bool F(is_nan)(T a) {
+/* Truths are ints here, and joined bitwise so that there is no branch. */
+INLINE int F(is_nan)(T a) {
     return F(element_ISNAN)(a, 0, 0);
 }
 
 /* Whether `a` is chosen over `b` even when it comes later. */
-INLINE bool F(beats)(nd_opcode op, T a, T b) {
-    bool further = op == ND_OP_MAXIMUM ? F(element_GREATER)(a, b, 0) : F(element_LESS)(a, b, 0);
+INLINE int F(beats)(nd_opcode op, T a, T b) {
+    int further = op == ND_OP_MAXIMUM ? F(element_GREATER)(a, b, 0) : F(element_LESS)(a, b, 0);
     return (further | F(is_nan)(a)) & !F(is_nan)(b);
 }
 
