@@ -40,17 +40,17 @@ nd_status nd_ocl_open(nd_ocl_device *device);
  * without the host lock, if the device has fallen far behind. */
 nd_status nd_ocl_enqueued(nd_ocl_device *device, double work);
 
-nd_status nd_ocl_finish(nd_device *device);
+nd_status nd_ocl_finish(nd_device *base);
 
 /* memory.c */
-nd_status nd_ocl_allocate(nd_device *device, int64_t bytes, void **block);
-void nd_ocl_release(nd_device *device, void *block, int64_t bytes);
-nd_status nd_ocl_upload(nd_device *device, void *block, int64_t offset, const void *from,
+nd_status nd_ocl_allocate(nd_device *base, int64_t bytes, void **block);
+void nd_ocl_release(nd_device *base, void *block, int64_t bytes);
+nd_status nd_ocl_upload(nd_device *base, void *block, int64_t offset, const void *from,
                         int64_t bytes);
-nd_status nd_ocl_download(nd_device *device, void *block, int64_t offset, void *to, int64_t bytes);
-nd_status nd_ocl_wrap(nd_device *device, void *address, int64_t bytes, void **block);
-nd_status nd_ocl_map(nd_device *device, void *block, int64_t bytes, char **address);
-void nd_ocl_unmap(nd_device *device, void *block, char *address);
+nd_status nd_ocl_download(nd_device *base, void *block, int64_t offset, void *to, int64_t bytes);
+nd_status nd_ocl_wrap(nd_device *base, void *address, int64_t bytes, void **block);
+nd_status nd_ocl_map(nd_device *base, void *block, int64_t bytes, char **address);
+void nd_ocl_unmap(nd_device *base, void *block, char *address);
 
 /* Enqueues an upload from a copy of the bytes, so that it neither waits nor gives up the host lock.
  */
@@ -58,7 +58,7 @@ nd_status nd_ocl_queue_upload(nd_ocl_device *device, cl_mem buffer, int64_t offs
                               const void *from, int64_t bytes);
 
 /* launch.c */
-nd_status nd_ocl_run(nd_device *device, const nd_kernel *kernel);
+nd_status nd_ocl_run(nd_device *base, const nd_kernel *kernel);
 
 /* product.c */
-nd_status nd_ocl_multiply(nd_device *device, const nd_product *product);
+nd_status nd_ocl_multiply(nd_device *base, const nd_product *product);

@@ -40,7 +40,8 @@ static nd_status read_mask(bool masked[MASK_COUNT]) {
     while (list && *(list += strspn(list, ", "))) {
         size_t length = strcspn(list, ", ");
         int i = 0;
-        while (i < MASK_COUNT && (strlen(words[i]) != length || memcmp(words[i], list, length)))
+        while (i < MASK_COUNT &&
+               (strlen(words[i]) != length || memcmp(words[i], list, length) != 0))
             i++;
         if (i == MASK_COUNT)
             return nd_fail(ND_ERR_VALUE,

@@ -36,7 +36,7 @@ static int parking_place(const nd_writer *writer, nd_dtype dtype) {
 static void choose_parked_node(nd_writer *writer) {
     const nd_kernel *kernel = writer->kernel;
     bool needed[ND_MAX_NODES];
-    int first_pass[ND_MAX_NODES];
+    int first_pass[ND_MAX_NODES] = {0};
     for (int pass = writer->last_pass; pass >= 0; pass--) {
         mark_needed(writer, pass, needed);
         for (int i = 0; i < kernel->node_count; i++)

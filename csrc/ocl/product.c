@@ -201,7 +201,7 @@ static bool is_thin(const nd_ocl_device *device, int64_t batch, const int64_t *m
 nd_status nd_ocl_multiply(nd_device *base, const nd_product *product) {
     nd_ocl_device *device = nd_ocl_device_of(base);
     ND_TRY(nd_ocl_open(device));
-    loops all;
+    loops all = {0};
     simplify(product, &all);
     const int64_t *mnk = all.shape + all.batch_axes;
     int64_t count = nd_shape_size(all.batch_axes, all.shape);
