@@ -118,3 +118,12 @@ def test_complex_arithmetic_is_accurate():
     for ufunc, operands, result in run("multiply divide power expm1 absolute sign", a, b):
         exact = ufunc(*[x.astype(np.clongdouble) for x in operands])
         assert_within_ulp(result, exact, 32 if ufunc is np.power else 8, ufunc.__name__)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_complex_magnitudes_neither_overflow_nor_underflow(dtype):
+    info = np.finfo(dtype)
+    powers = np.ldexp(1.3, np.arange(info.minexp - info.nmant, info.maxexp, 7)).astype(dtype)
+    z = complex_from(*all_pairs(np.r_[powers, awkward_floats(dtype)]))
+    [(_, _, result)] = run("absolute", z)
+    assert_within_ulp(result, np.abs(z.astype(np.clongdouble)), 2, "absolute")

@@ -90,7 +90,8 @@ static void define_instance(nd_code *code, nd_dtype dtype, int width, nd_text *s
         if (!ops[op])
             continue;
         any_op = true;
-        calls_functions |= row->function ? column == ON_COMPLEX : !!strstr(row->expression, "F(");
+        calls_functions |=
+            column == ON_COMPLEX || (row->expression && strstr(row->expression, "F("));
         calls_vector_math |= has_vector_version(code, row, width);
     }
     if (!any_op && !helpers)
