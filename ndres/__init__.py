@@ -1,23 +1,50 @@
 """NumPy-style arrays with automatic fusion and scoped memory, on OpenCL and the CPU."""
 
+# ruff: noqa: F403
+
 import atexit as _atexit
 from math import e as e
 from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 
-from ndres import _core
-from ndres._core import *  # noqa: F403
+from ndres import _core, _ufunc_methods  # noqa: F401
+from ndres import fft as fft
+from ndres import linalg as linalg
+from ndres import special as special
+from ndres._core import *
+from ndres._creation import *
+from ndres._dlpack import *
+from ndres._dtypes import *
+from ndres._dtypes import __array_namespace_info__ as __array_namespace_info__
+from ndres._einsum import *
+from ndres._elementwise import *
 from ndres._fallback import fallback as fallback
+from ndres._histograms import *
+from ndres._joining import *
+from ndres._normalizing import *
+from ndres._products import *
 from ndres._resources import NDList as NDList
 from ndres._resources import scoped as scoped
+from ndres._scans import *
+from ndres._selecting import *
+from ndres._sets import *
+from ndres._shapes import *
+from ndres._signal import *
+from ndres._sorting import *
+from ndres._statistics import *
 
 __version__ = "0.1.0"
+__array_api_version__ = "2025.12"
 
 newaxis = None
 amax = _core.max
 amin = _core.min
 around = _core.round
+bool_ = _core.bool
+deg2rad = _core.radians
+intp = _core.int64
+rad2deg = _core.degrees
 mod = _core.remainder
 true_divide = _core.divide
 

@@ -6,6 +6,7 @@ calls go to the fallback adapter.
 """
 
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -22,22 +23,31 @@ _Parameter = inspect.Parameter
 _SAME_PARAMETER = {"a_min": "min", "a_max": "max"}
 
 # These come with `like=`, which NumPy takes out of the arguments.
-_CREATING = {"array", "asarray", "empty", "zeros", "ones", "full", "arange", "eye"}
+_CREATING = {
+    "array", "asarray", "empty", "zeros", "ones", "full", "arange", "eye", "identity", "tri",
+}  # fmt: skip
 
-# NumPy's take arrays where ours take numbers.
-_NOT_NATIVE = {"linspace"}
+# NumPy's take arrays where ours take numbers, come with `like=` only, or give other dtypes.
+_NOT_NATIVE = {"linspace", "logspace", "ascontiguousarray", "eig", "eigvals"}
 
 # NumPy's own code for these asks only for attributes.
-_DESCRIBING = {"shape", "ndim", "size", "iscomplexobj", "isrealobj"}
-_OF_DTYPES = {"result_type", "can_cast"}
+_DESCRIBING = {"iscomplexobj", "isrealobj"}
 
-_REDUCTIONS = {
-    "add": _core.sum,
-    "multiply": _core.prod,
-    "minimum": _core.min,
-    "maximum": _core.max,
-    "logical_and": _core.all,
-    "logical_or": _core.any,
+# The methods of ufuncs that ours have too, and their keywords.
+_UFUNC_METHODS = {
+    "reduce": {"axis", "dtype", "out", "keepdims"},
+    "accumulate": {"axis", "dtype", "out"},
+    "outer": {"dtype", "out"},
+    "at": set(),
+}
+
+# Where a function may come from, and where ours of that name is.
+_NAMESPACES = {
+    "numpy": ndres,
+    "numpy.fft": ndres.fft,
+    "numpy.lib.stride_tricks": ndres,
+    "numpy.linalg": ndres.linalg,
+    "scipy.special": ndres.special,
 }
 
 _looked_up: set[Function] = set()
@@ -57,6 +67,8 @@ def _common_calls(theirs: Function, ours: Function) -> tuple[int, int, frozenset
     most = 0
     for their, our in zip(their_parameters, our_parameters, strict=False):
         same_name = _SAME_PARAMETER.get(their.name, their.name) == our.name
+        if our.kind is _Parameter.VAR_POSITIONAL:
+            most = sys.maxsize
         if not (_is_positional(their) and _is_positional(our)):
             break
         if not (same_name or our.kind is _Parameter.POSITIONAL_ONLY):
@@ -70,8 +82,10 @@ def _common_calls(theirs: Function, ours: Function) -> tuple[int, int, frozenset
 
 def _own_version(function: Function) -> Function | None:
     name = function.__name__
-    own = getattr(ndres, name, None) if getattr(np, name, None) is function else None
-    return None if name in _NOT_NATIVE else own
+    for origin, namespace in _NAMESPACES.items():
+        if getattr(sys.modules.get(origin), name, None) is function and name not in _NOT_NATIVE:
+            return getattr(namespace, name, None)
+    return None
 
 
 def _register(function: Function) -> bool:
@@ -102,15 +116,11 @@ def array_ufunc(self: NDArray, args: tuple[Any, ...], keywords: dict[str, Any] |
         return NotImplemented
     if method == "__call__" and _register(ufunc):
         return self.__array_ufunc__(*args, **kwargs)
-    if ufunc is np.divmod and method == "__call__" and not kwargs:
-        return np.floor_divide(*inputs), np.remainder(*inputs)
-    own = _REDUCTIONS.get(ufunc.__name__) if getattr(np, ufunc.__name__, None) is ufunc else None
-    given = {key: value for key, value in kwargs.items() if key == "axis" or value is not None}
-    known = (
-        {"axis", "keepdims", "dtype"} if ufunc in (np.add, np.multiply) else {"axis", "keepdims"}
-    )
-    if own and method == "reduce" and given.keys() <= known:
-        return own(inputs[0], **{"axis": 0, **given})
+    own = _own_version(ufunc)
+    if isinstance(own, _core.ufunc) and method in _UFUNC_METHODS:
+        given = {key: value[0] if key == "out" else value for key, value in kwargs.items()}
+        if given.keys() <= _UFUNC_METHODS[method]:
+            return getattr(own, method)(*inputs, **given)
     name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
     return _fallback.run(name, getattr(ufunc, method), tuple(inputs), kwargs, self)
 
@@ -131,8 +141,6 @@ def array_function(
     implementation: Function = getattr(function, "_implementation", function)
     if in_numpy and name in _DESCRIBING:
         return implementation(*args, **kwargs)
-    if in_numpy and name in _OF_DTYPES:
-        return function(*[x.dtype if isinstance(x, NDArray) else x for x in args], **kwargs)
     if in_numpy and name in _CREATING:
         own = getattr(ndres, name)
         least, most, keywords = _common_calls(function, own)

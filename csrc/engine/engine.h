@@ -60,6 +60,10 @@ nd_status nd_engine_scatter(const nd_view *values, const nd_displacements *by,
 /* Fills a new int64 vector with the flat positions of the true elements of a C-contiguous mask. */
 nd_status nd_engine_find_true(const nd_view *mask, const nd_view *positions);
 
+/* Runs a routine on C-contiguous views that are not empty, of which it writes the first `outputs`.
+ * The caller fills in all of `routine` but its operands and their lengths. */
+nd_status nd_engine_routine(nd_routine *routine, const nd_view *const *views, int outputs);
+
 /* Broadcasts and casts `from` into `to`, on the same device or between any two. To move data in or
  * out of the host's own memory, wrap that in storage on `cpu` (nd_storage_wrap). */
 nd_status nd_engine_copy(const nd_view *from, const nd_view *to);

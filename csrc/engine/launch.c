@@ -165,3 +165,15 @@ nd_status nd_launch_search(nd_search *search, nd_storage *const *storages) {
         status = device->backend->find_true(device, search);
     return end(&work, status, "indexing with a mask");
 }
+
+nd_status nd_launch_routine(nd_routine *routine, nd_storage *const *storages) {
+    nd_device *device = storages[0]->device;
+    launch work = {device, routine->operand_count, storages, {0}, {0}};
+    for (int i = 0; i < work.count; i++)
+        work.operands[i] = &routine->operands[i];
+    int failed;
+    nd_status status = begin(&work, &failed);
+    if (status == ND_OK)
+        status = device->backend->run_routine(device, routine);
+    return end(&work, status, routine->name);
+}

@@ -46,7 +46,7 @@ static void recycle(nd_storage *storage) {
     }
     storage->block = storage->host = storage->poison = storage->owner = NULL;
     storage->address_taken = storage->borrowed = storage->adopted = false;
-    storage->version = 0;
+    storage->version = storage->range.version = 0;
     storage->next = spare;
     spare = storage;
     spare_count++;
@@ -124,6 +124,26 @@ void nd_storage_collect(void) {
 bool nd_storage_try_adopt(nd_storage *storage) {
     storage->adopted = nd_host.owner_is_private(storage->owner);
     return storage->adopted;
+}
+
+void nd_view_note_range(const nd_view *view, int64_t least, int64_t most) {
+    nd_storage *storage = view->storage;
+    nd_region region = nd_view_region(view);
+    if (!storage || nd_view_size(view) * region.itemsize != storage->nbytes ||
+        nd_region_may_repeat(&region) || storage->owner || nd_storage_is_shared(storage))
+        return;
+    storage->range.version = storage->version;
+    storage->range.dtype = view->dtype;
+    storage->range.least = least;
+    storage->range.most = most;
+}
+
+bool nd_view_range(const nd_view *view, int64_t *least, int64_t *most) {
+    nd_storage *storage = view->storage;
+    *least = storage->range.least;
+    *most = storage->range.most;
+    return storage->range.version != 0 && storage->range.version == storage->version &&
+           storage->range.dtype == view->dtype && !nd_storage_is_shared(storage);
 }
 
 void nd_storage_poison(nd_storage *storage, const char *reason) {

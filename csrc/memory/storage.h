@@ -26,6 +26,14 @@ typedef struct nd_storage {
     uint64_t stamp;   /* nd_storage_clock() when it was made, or a handle on it was last closed */
     char *poison;     /* why the content is lost, if it is */
 
+    /* Bounds of its elements as integers of `dtype`, as of one version. They spare an index its
+     * check, and with it a wait for the device; see nd_view_range. */
+    struct {
+        uint64_t version; /* 0 if none are known */
+        nd_dtype dtype;
+        int64_t least, most;
+    } range;
+
     /* Who else can reach the memory; see nd_storage_is_shared. */
     void *owner; /* the host's object that foreign memory belongs to */
     int64_t exports;
@@ -109,6 +117,12 @@ static inline bool nd_storage_is_shared(nd_storage *storage) {
     return storage->owner && !storage->borrowed && !storage->adopted &&
            !nd_storage_try_adopt(storage);
 }
+
+/* Remembers bounds of the elements of an integer view, if it is all of its storage. */
+void nd_view_note_range(const nd_view *view, int64_t least, int64_t most);
+
+/* False unless bounds are known that still hold. The view has its storage. */
+bool nd_view_range(const nd_view *view, int64_t *least, int64_t *most);
 
 /* Marks the content as lost, for the reason given. The first reason stays. */
 void nd_storage_poison(nd_storage *storage, const char *reason);

@@ -34,6 +34,9 @@ typedef struct {
 
     /* The rest is for devices other than the host. */
 
+    /* Fails as `run` does, and with ND_ERR_VALUE for a routine that it does not have. */
+    nd_status (*run_routine)(nd_device *device, const nd_routine *routine);
+
     /* Waits for all queued work. */
     nd_status (*finish)(nd_device *device);
     /* Both are done with the host memory on return. */

@@ -122,3 +122,21 @@ typedef struct {
     int64_t length, count; /* both positive */
     nd_operand mask, positions;
 } nd_search;
+
+/* One launch of a fixed kernel from which scans, sorts and transforms are built. Only devices other
+ * than the host have these: on the host, NumPy's own routines do that work.
+ *
+ * Each operand is `lengths[i]` consecutive elements, and a routine clamps every index to them. */
+#define ND_ROUTINE_OPERANDS 5
+#define ND_ROUTINE_NUMBERS 8
+
+typedef struct {
+    const char *name;
+    nd_opcode combine; /* what it joins elements of operand 0 with, or ND_OP_COUNT */
+    int constant;      /* a number that is compiled in */
+    int64_t items;     /* how many independent pieces of work it has; positive */
+    int64_t numbers[ND_ROUTINE_NUMBERS];
+    int operand_count;
+    int64_t lengths[ND_ROUTINE_OPERANDS]; /* positive */
+    nd_operand operands[ND_ROUTINE_OPERANDS];
+} nd_routine;

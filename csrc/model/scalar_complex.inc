@@ -91,8 +91,8 @@ FUNCTION T F(expm1)(T a) {
         T whole = CLIB(exp)(a);
         return CX(RE(whole) - 1, IM(whole));
     }
-    R sine = sin(IM(a) / 2);
-    return CX(expm1(RE(a)) * cos(IM(a)) - 2 * sine * sine, exp(RE(a)) * sin(IM(a)));
+    R sine = sin(IM(a) / 2); /* adding 0 below makes the real part of a zero result positive */
+    return CX(expm1(RE(a)) * cos(IM(a)) - 2 * sine * sine + 0, exp(RE(a)) * sin(IM(a)));
 }
 
 FUNCTION T F(log1p)(T a) {

@@ -68,6 +68,15 @@ FUNCTION T F(left_shift)(T a, T b) {
     return count == b ? WRAP(a, <<, count) : K(0);
 }
 
+/* C's %, whose result has the dividend's sign. */
+FUNCTION T F(truncated_remainder)(T a, T b) {
+    T rest = F(remainder)(a, b);
+#if SIGNED
+    rest = rest != K(0) && (a ^ b) < K(0) ? WRAP(rest, -, b) : rest;
+#endif
+    return rest;
+}
+
 /* Negative exponents are refused before a kernel is made. */
 FUNCTION T F(power)(T a, T b) {
     T result = K(1);

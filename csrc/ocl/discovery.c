@@ -20,6 +20,7 @@ static const nd_backend backend = {
     .multiply = nd_ocl_multiply,
     .scatter = nd_ocl_scatter,
     .find_true = nd_ocl_find_true,
+    .run_routine = nd_ocl_run_routine,
     .finish = nd_ocl_finish,
     .upload = nd_ocl_upload,
     .download = nd_ocl_download,

@@ -8,6 +8,8 @@
 static PyObject *where(PyObject *module, NDPY_PARAMETERS) {
     static const ndpy_signature signature = {"where", 3, 3, {"condition", "x", "y"}};
     PyObject *values[3];
+    if (nargs == 1 && !kwnames)
+        return ndpy_call_python("ndres._selecting", "nonzero", NDPY_ARGUMENTS);
     if (ndpy_parse(&signature, NDPY_ARGUMENTS, values) < 0)
         return NULL;
     ndpy_array *result = (ndpy_array *)ndpy_apply(ND_OP_WHERE, values, NDPY_RESULT);
@@ -166,7 +168,8 @@ NDPY_DEFINE_FUNCTION(round)
 static PyMethodDef functions[] = {
     NDPY_FUNCTION(
         "where", where,
-        "where(condition, x, y, /)\n--\n\nElements of x where the condition holds, else of y."),
+        "where(condition, x=None, y=None, /)\n--\n\n"
+        "Elements of x where the condition holds, else of y. Without them, its `nonzero`."),
     NDPY_FUNCTION("clip", clip_function, "clip(x, /, " CLIP_DOC),
     NDPY_FUNCTION("round", round_function, "round(x, /, " ROUND_DOC),
     {NULL},

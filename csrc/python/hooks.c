@@ -53,15 +53,16 @@ static bool find_loop(const char *name, int dtype, nd_host_loop *loop) {
     return false;
 }
 
-static int remember_ufunc(PyObject *numpy, const char *name) {
+static void remember_ufunc(PyObject *numpy, const char *name) {
     PyObject *ufunc = PyObject_GetAttrString(numpy, name); /* kept for good */
-    if (!ufunc)
-        return -1;
+    if (!ufunc) { /* the row is one of SciPy's functions, or private */
+        PyErr_Clear();
+        return;
+    }
     if (strcmp(Py_TYPE(ufunc)->tp_name, "numpy.ufunc") == 0) {
         ufunc_names[ufunc_count] = name;
         ufuncs[ufunc_count++] = (const PyUFuncObject *)ufunc;
     }
-    return 0;
 }
 
 int ndpy_hooks_init(void) {
@@ -71,10 +72,11 @@ int ndpy_hooks_init(void) {
     for (int dtype = 0; dtype < ND_DTYPE_COUNT; dtype++)
         type_numbers[dtype] = ndpy_descr(dtype)->type_num;
     PyObject *numpy = PyImport_ImportModule("numpy");
-    int result = numpy ? remember_ufunc(numpy, "matmul") : -1;
-    for (int op = 0; op < ND_OP_COUNT && result == 0; op++)
-        if (nd_ops[op].name[0] != '_')
-            result = remember_ufunc(numpy, nd_ops[op].numpy_name);
-    Py_XDECREF(numpy);
-    return result;
+    if (!numpy)
+        return -1;
+    remember_ufunc(numpy, "matmul");
+    for (int op = 0; op < ND_OP_COUNT; op++)
+        remember_ufunc(numpy, nd_ops[op].numpy_name);
+    Py_DECREF(numpy);
+    return 0;
 }

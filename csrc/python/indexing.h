@@ -50,6 +50,9 @@ typedef struct {
 /* A new reference to the array, or else to a temporary copy of it on `device`. */
 ndpy_array *ndpy_on_device(ndpy_array *array, nd_device *device);
 
+/* The flat positions of a mask's true elements, on `device`. Waits for its values. */
+ndpy_array *ndpy_find_true(ndpy_array *given, nd_device *device, PyObject *owner);
+
 /* Adds an array of indices along an axis of that length and stride. IndexError, naming `axis`, if
  * one is out of range: this waits for their values. */
 int ndpy_offsets_add_index(ndpy_offsets *offsets, ndpy_array *index, int64_t length, int64_t stride,

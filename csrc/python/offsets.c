@@ -55,6 +55,13 @@ static int read_integer(PyObject *scalar, int64_t *value) {
 static int check_range(ndpy_array *index, int64_t length, int axis, bool *has_negative) {
     int64_t least;
     int64_t most;
+    if (ndpy_array_check_open(index) < 0)
+        return -1;
+    if (nd_view_range(&index->view, &least, &most) && least >= -length && most < length) {
+        *has_negative = least < 0;
+        return 0;
+    }
+    uint64_t version = index->view.storage->version;
     /* Both are recorded before either is read, so that they share one pass. */
     PyObject *minimum = ndpy_reduce_all(ND_REDUCE_MIN, index->view.dtype, index);
     PyObject *maximum = minimum ? ndpy_reduce_all(ND_REDUCE_MAX, index->view.dtype, index) : NULL;
@@ -64,6 +71,8 @@ static int check_range(ndpy_array *index, int64_t length, int axis, bool *has_ne
     }
     if (read_integer(minimum, &least) < 0)
         return -1;
+    if (index->view.storage && index->view.storage->version == version)
+        nd_view_note_range(&index->view, least, most);
     *has_negative = least < 0;
     return ndpy_normalize_index(&most, length, axis) < 0
                ? -1
@@ -93,17 +102,18 @@ int ndpy_offsets_add_index(ndpy_offsets *offsets, ndpy_array *index, int64_t len
     return add_term(offsets, term, length, stride);
 }
 
-/* The flat positions of a mask's true elements. */
-static ndpy_array *find_true(ndpy_array *given, nd_device *device) {
+ndpy_array *ndpy_find_true(ndpy_array *given, nd_device *device, PyObject *owner) {
     ndpy_array *mask = nd_view_is_c_contiguous(&given->view)
                            ? ndpy_on_device(given, device)
                            : ndpy_array_copy(given, device, ND_BOOL, 'C', Py_None);
     int64_t count;
     ndpy_array *positions = NULL;
     if (mask && read_integer(ndpy_reduce_all(ND_REDUCE_SUM, ND_INT64, mask), &count) == 0)
-        positions = ndpy_array_new(device, ND_INT64, 1, &count, NULL, Py_None);
+        positions = ndpy_array_new(device, ND_INT64, 1, &count, NULL, owner);
     if (positions)
         positions = ndpy_array_if_ok(positions, nd_engine_find_true(&mask->view, &positions->view));
+    if (positions)
+        nd_view_note_range(&positions->view, 0, nd_view_size(&mask->view) - 1);
     Py_XDECREF(mask);
     return positions;
 }
@@ -112,7 +122,7 @@ int ndpy_offsets_add_mask(ndpy_offsets *offsets, ndpy_array *mask, const int64_t
     const nd_view *view = &mask->view;
     int64_t size = nd_view_size(view);
     int64_t stride;
-    PyObject *positions = (PyObject *)find_true(mask, offsets->device);
+    PyObject *positions = (PyObject *)ndpy_find_true(mask, offsets->device, Py_None);
     offsets->by.distinct = !offsets->sum;
     if (!positions ||
         nd_strides_reshape(view->ndim, view->shape, strides, offsets->itemsize, 1, &size, &stride))

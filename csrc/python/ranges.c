@@ -95,7 +95,14 @@ static PyObject *arange_of(PyObject *const *bounds, nd_device *device, nd_dtype 
         return PyErr_Format(PyExc_TypeError, "arange() of bool has at most 2 elements");
     int64_t first = nd_scalar_to_integer(dtype, leading[0]);
     int64_t step = nd_scalar_to_integer(dtype, leading[1]) - first;
-    return (PyObject *)counted(device, dtype, 1, &length, first, &step, owner);
+    ndpy_array *array = counted(device, dtype, 1, &length, first, &step, owner);
+    int64_t last;
+    if (array && !__builtin_mul_overflow(length - 1, step, &last) &&
+        !__builtin_add_overflow(first, last, &last) &&
+        nd_min(first, last) >= nd_integer_lowest(dtype) &&
+        (uint64_t)nd_max(nd_max(first, last), 0) <= nd_integer_highest(dtype))
+        nd_view_note_range(&array->view, nd_min(first, last), nd_max(first, last));
+    return (PyObject *)array;
 }
 
 static PyObject *arange(PyObject *self, NDPY_PARAMETERS) {
@@ -227,8 +234,9 @@ static PyObject *eye(PyObject *self, NDPY_PARAMETERS) {
     if (ndpy_parse(&signature, NDPY_ARGUMENTS, values) < 0 ||
         ndpy_parse_integer(values[0], &shape[0]) < 0 ||
         ndpy_parse_integer(values[1] ? values[1] : values[0], &shape[1]) < 0 ||
-        (values[2] && ndpy_parse_integer(values[2], &diagonal) < 0))
+        (values[2] && (diagonal = PyNumber_AsSsize_t(values[2], NULL)) == -1 && PyErr_Occurred()))
         return NULL;
+    diagonal = nd_max(-shape[0], nd_min(diagonal, shape[1])); /* any further out is as empty */
     nd_device *device = ndpy_creation_device(self, values[4]);
     if (!device || ndpy_parse_dtype(values[3], ndpy_default_float(device), &dtype) < 0)
         return NULL;

@@ -1,6 +1,6 @@
 /* Private functions for the parts of ndres that are written in Python. They check their arguments
  * as public ones do, since nothing stops a program from calling them. */
-#include "python/operations.h"
+#include "python/indexing.h"
 
 #include "python/device.h"
 #include "python/sharing.h"
@@ -86,7 +86,79 @@ static PyObject *is_scalar(PyObject *module, PyObject *object) {
                            ndpy_flags_scalar(((ndpy_array *)object)->flags));
 }
 
+static PyObject *find_true(PyObject *module, PyObject *object) {
+    ndpy_array *mask = (ndpy_array *)object;
+    if (!ndpy_is_array(object) || mask->view.dtype != ND_BOOL)
+        return PyErr_Format(PyExc_TypeError, "a mask must be an NDArray of bool");
+    return ndpy_array_check_open(mask) < 0 ? NULL
+                                           : (PyObject *)ndpy_find_true(mask, mask->device, object);
+}
+
+/* A false claim cannot lead outside an array, since indices are clamped all the same. */
+static PyObject *below(PyObject *module, PyObject *args) {
+    ndpy_array *index;
+    long long length;
+    if (!PyArg_ParseTuple(args, "O!L", &ndpy_ArrayType, &index, &length))
+        return NULL;
+    nd_view_note_range(&index->view, 0, length - 1);
+    return Py_NewRef(index);
+}
+
+static PyObject *add_member(PyObject *module, PyObject *args) {
+    PyTypeObject *type;
+    PyObject *name;
+    PyObject *member;
+    if (!PyArg_ParseTuple(args, "O!UO", &PyType_Type, &type, &name, &member))
+        return NULL;
+    if (strncmp(type->tp_name, "ndres.", 6) != 0)
+        return PyErr_Format(PyExc_TypeError, "%s is not one of ndres's types", type->tp_name);
+    PyObject *stored = PyDict_SetDefault(type->tp_dict, name, member);
+    PyType_Modified(type);
+    return stored ? Py_NewRef(Py_None) : NULL;
+}
+
+/* The start of DLPack's DLTensor, and what comes before one in a versioned capsule. */
+typedef struct {
+    void *data;
+    int32_t device[2], ndim;
+    uint8_t code, bits;
+} dlpack_tensor;
+
+typedef struct {
+    uint32_t major, minor;
+    void *context, *deleter;
+    uint64_t flags;
+    dlpack_tensor tensor;
+} dlpack_versioned;
+
+/* NumPy makes and reads the capsules, but knows no bfloat16, which therefore passes as uint16. */
+static PyObject *retype_dlpack(PyObject *module, PyObject *args) {
+    PyObject *capsule;
+    unsigned char from;
+    unsigned char to;
+    if (!PyArg_ParseTuple(args, "Obb", &capsule, &from, &to))
+        return NULL;
+    dlpack_tensor *tensor = NULL;
+    if (PyCapsule_IsValid(capsule, "dltensor")) {
+        tensor = PyCapsule_GetPointer(capsule, "dltensor");
+    } else if (PyCapsule_IsValid(capsule, "dltensor_versioned")) {
+        dlpack_versioned *versioned = PyCapsule_GetPointer(capsule, "dltensor_versioned");
+        tensor = versioned->major == 1 ? &versioned->tensor : NULL;
+    }
+    if (!tensor || tensor->code != from || tensor->bits != 16)
+        Py_RETURN_FALSE;
+    tensor->code = to;
+    Py_RETURN_TRUE;
+}
+
 static PyMethodDef functions[] = {
+    {"_find_true", find_true, METH_O, "_find_true(mask): the flat positions of its true elements"},
+    {"_below", below, METH_VARARGS,
+     "_below(index, length): the index, known from now on to be in range(length)"},
+    {"_add_member", add_member, METH_VARARGS,
+     "_add_member(type, name, member): gives a C type a method that is written in Python"},
+    {"_retype_dlpack", retype_dlpack, METH_VARARGS,
+     "_retype_dlpack(capsule, old, new): changes the type code of a 16-bit tensor, if it is `old`"},
     {"_count_fallback", count_fallback, METH_O, "_count_fallback(device)"},
     {"_as_result", as_result, METH_VARARGS,
      "_as_result(value, operand, scalar): on the operand's device, owned as a result of it"},

@@ -39,10 +39,11 @@ static PyObject *get_module(PyObject *self, void *unused) {
 
 static PyObject *get_doc(PyObject *self, void *unused) {
     const nd_op_info *info = info_of(self);
-    return PyUnicode_FromFormat("%s(%s, /, out=None, *, dtype=None)\n\n"
-                                "What numpy.%s computes, element by element, on the device of "
-                                "its operands.",
-                                info->name, info->arity == 1 ? "x" : "x1, x2", info->numpy_name);
+    return PyUnicode_FromFormat(
+        "%s(%s, /, out=None, *, dtype=None)\n\n"
+        "What NumPy's or SciPy's %s computes, element by element, on the device of "
+        "its operands.",
+        info->name, info->arity == 1 ? "x" : "x1, x2", info->numpy_name);
 }
 
 static PyObject *get_nin(PyObject *self, void *unused) {
@@ -86,8 +87,6 @@ int ndpy_ufuncs_init(PyObject *module) {
     if (PyModule_AddType(module, &ufunc_type) < 0)
         return -1;
     for (int op = 0; op < ND_OP_COUNT; op++) {
-        if (nd_ops[op].name[0] == '_')
-            continue;
         ufunc *function = PyObject_New(ufunc, &ufunc_type);
         if (!function)
             return -1;

@@ -1,15 +1,17 @@
-/* Stores through indices, and the search of a mask. Neither fuses, so neither waits on a tape. */
+/* Stores through indices, the search of a mask, and routines. None fuses, so none waits on a tape.
+ */
 #include "engine/launch.h"
 #include "engine/submit.h"
 
 static const nd_dtype unsigned_of_size[] = {
     [1] = ND_UINT8, [2] = ND_UINT16, [4] = ND_UINT32, [8] = ND_UINT64};
 
-/* The first storage is the output. */
-static nd_status compute_operands(nd_storage *const *storages, int count) {
-    ND_TRY(nd_engine_compute(storages + 1, count - 1, ND_FOR_READING));
-    ND_TRY(nd_engine_compute(storages, 1, ND_FOR_WRITING));
-    storages[0]->version++;
+/* The outputs come first. */
+static nd_status compute_operands(nd_storage *const *storages, int count, int outputs) {
+    ND_TRY(nd_engine_compute(storages + outputs, count - outputs, ND_FOR_READING));
+    ND_TRY(nd_engine_compute(storages, outputs, ND_FOR_WRITING));
+    for (int i = 0; i < outputs; i++)
+        storages[i]->version++;
     return ND_OK;
 }
 
@@ -48,7 +50,7 @@ static nd_status scatter_apart(const nd_view *values, const nd_displacements *by
     if (size > part || scatter.ndim == 0)
         add_axis(&scatter, size / part, part, part);
     nd_storage *storages[] = {target->storage, values->storage, by->offsets->storage};
-    ND_TRY(compute_operands(storages, ND_COUNT(storages)));
+    ND_TRY(compute_operands(storages, ND_COUNT(storages), 1));
     return nd_launch_scatter(&scatter, storages);
 }
 
@@ -96,9 +98,32 @@ nd_status nd_engine_find_true(const nd_view *mask, const nd_view *positions) {
     nd_status status = nd_held_view(&held, mask);
     nd_storage *storages[] = {positions->storage, held.view.storage};
     if (status == ND_OK)
-        status = compute_operands(storages, ND_COUNT(storages));
+        status = compute_operands(storages, ND_COUNT(storages), 1);
     if (status == ND_OK)
         status = nd_launch_search(&search, storages);
     nd_held_drop(&held);
+    return status;
+}
+
+nd_status nd_engine_routine(nd_routine *routine, const nd_view *const *views, int outputs) {
+    int count = routine->operand_count;
+    nd_storage *storages[ND_ROUTINE_OPERANDS] = {0};
+    for (int i = 0; i < count; i++) {
+        storages[i] = views[i]->storage;
+        if (!storages[i])
+            return nd_fail_closed();
+        routine->lengths[i] = nd_view_size(views[i]);
+        routine->operands[i] = (nd_operand){.offset = views[i]->offset,
+                                            .dtype = views[i]->dtype,
+                                            .loaded = true,
+                                            .stored = i < outputs};
+    }
+    for (int i = 0; i < count; i++)
+        nd_handle_take(storages[i]);
+    nd_status status = compute_operands(storages, count, outputs);
+    if (status == ND_OK)
+        status = nd_launch_routine(routine, storages);
+    for (int i = 0; i < count; i++)
+        nd_handle_drop(storages[i]);
     return status;
 }

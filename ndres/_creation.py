@@ -1,0 +1,144 @@
+"""Creation functions that are made of the C ones."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from ndres import _core
+from ndres._core import Device, NDArray, NDManager
+from ndres._shapes import broadcast_arrays, diagonal_view
+from ndres._support import (
+    DTypeLike,
+    Function,
+    Operand,
+    as_array,
+    as_arrays,
+    cast,
+    filled,
+    positions,
+)
+
+__all__ = [
+    "diag", "fill_diagonal", "identity", "indices", "logspace", "meshgrid", "tri", "tril", "triu",
+]  # fmt: skip
+
+
+def creating(function: Function) -> Function:
+    """Makes a function that creates an array a method of NDManager too."""
+
+    @functools.wraps(function)
+    def method(self: NDManager, /, *args: Any, **kwargs: Any) -> Any:
+        with self.use():
+            return function(*args, **kwargs)
+
+    _core._add_member(NDManager, function.__name__, method)
+    return function
+
+
+@creating
+def identity(n: int, dtype: DTypeLike = None, *, device: Device | str | None = None) -> NDArray:
+    """The square matrix with ones on its diagonal."""
+    return _core.eye(n, dtype=dtype, device=device)
+
+
+@creating
+def logspace(
+    start: float,
+    stop: float,
+    num: int = 50,
+    endpoint: bool = True,
+    base: float = 10.0,
+    dtype: DTypeLike = None,
+    *,
+    device: Device | str | None = None,
+) -> NDArray:
+    """Powers of `base` for evenly spaced exponents from start to stop."""
+    powers = base ** _core.linspace(start, stop, num, endpoint, device=device)
+    return powers if dtype is None else cast(powers, dtype)
+
+
+def _below(like: NDArray, rows: int, columns: int, k: int) -> NDArray:
+    """Whether each place is on or below the k-th diagonal."""
+    k = max(-rows, min(k, columns))
+    index = _core.int32 if rows + columns < 2**31 else _core.int64
+    return positions(like, rows, index)[:, None] + k >= positions(like, columns, index)
+
+
+@creating
+def tri(
+    N: int,
+    M: int | None = None,
+    k: int = 0,
+    dtype: DTypeLike = None,
+    *,
+    device: Device | str | None = None,
+) -> NDArray:
+    """A matrix with ones on and below the k-th diagonal."""
+    like = _core.empty(0, device=device)
+    return _below(like, N, N if M is None else M, k).astype(like.dtype if dtype is None else dtype)
+
+
+@creating
+def indices(
+    dimensions: Any, dtype: DTypeLike = int, *, device: Device | str | None = None
+) -> NDArray:
+    """An array whose i-th item has, at each place of a grid, its index along axis i."""
+    grid = _core.empty((len(dimensions), *dimensions), dtype, device=device)
+    for axis, length in enumerate(dimensions):
+        grid[axis] = positions(grid, length)[(..., *[None] * (len(dimensions) - 1 - axis))]
+    return grid
+
+
+def _triangle(x: Operand, k: int, choose: Callable[[NDArray, NDArray, Any], NDArray]) -> NDArray:
+    array = as_array(x)
+    if array.ndim == 0:
+        raise TypeError("a triangle needs an array of at least one dimension")
+    rows, columns = array.shape[-2:] if array.ndim > 1 else array.shape * 2
+    return choose(_below(array, rows, columns, k), array, array.dtype.type(0))
+
+
+def tril(x: Operand, /, k: int = 0) -> NDArray:
+    """A copy of each matrix with zeros above the k-th diagonal."""
+    return _triangle(x, k, _core.where)
+
+
+def triu(x: Operand, /, k: int = 0) -> NDArray:
+    """A copy of each matrix with zeros below the k-th diagonal."""
+    return _triangle(x, k - 1, lambda below, array, zero: _core.where(below, zero, array))
+
+
+def diag(x: Operand, /, k: int = 0) -> NDArray:
+    """The k-th diagonal of a matrix, or the matrix that has a vector as that diagonal."""
+    array = as_array(x)
+    if array.ndim == 2:
+        return diagonal_view(array, k, 0, 1, read_only=True)
+    if array.ndim != 1:
+        raise ValueError("diag needs an array of 1 or 2 dimensions")
+    matrix = filled(array, (len(array) + abs(k),) * 2, 0)
+    diagonal_view(matrix, k, 0, 1, read_only=False)[...] = array
+    return matrix
+
+
+def fill_diagonal(x: NDArray, /, val: Operand) -> None:
+    """Store values, repeated as needed, on the main diagonal of the array itself."""
+    if x.ndim < 2 or (x.ndim > 2 and len(set(x.shape)) > 1):
+        raise ValueError("the array must have 2 dimensions, or more that are all of one length")
+    _core._restride(x, x.dtype, min(x.shape), sum(x.strides), x._offset).flat = val
+
+
+def meshgrid(
+    *arrays: Operand, copy: bool = True, sparse: bool = False, indexing: str = "xy"
+) -> tuple[NDArray, ...]:
+    """Each vector laid along one axis of a grid. With "xy" the first two axes are exchanged."""
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"indexing must be 'xy' or 'ij', not {indexing!r}")
+    axes = list(range(len(arrays)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    grids = tuple(
+        x.reshape([x.size if k == axis else 1 for k in range(len(arrays))])
+        for x, axis in zip(as_arrays(*arrays), axes, strict=True)
+    )
+    if not sparse:
+        grids = broadcast_arrays(*grids)
+    return tuple(grid.copy() for grid in grids) if copy else grids

@@ -1,0 +1,168 @@
+"""Element-wise functions and comparisons that are formulas in those of the operation table."""
+
+import builtins
+import math
+from typing import Any
+
+from ndres import _core
+from ndres._core import NDArray
+from ndres._dtypes import finfo
+from ndres._support import (
+    SCALARS,
+    Operand,
+    as_array,
+    as_arrays,
+    as_inexact,
+    beside,
+    cast,
+    common_dtype,
+    is_inexact,
+    result,
+    widened,
+)
+
+__all__ = [
+    "allclose", "angle", "array_equal", "complex", "content_equals", "divmod", "erfinv",
+    "heaviside", "isclose", "isneginf", "isposinf", "nan_to_num", "sinc", "xlogy",
+]  # fmt: skip
+
+
+def _operands(x: Operand, y: Operand) -> tuple[Any, Any]:
+    """Arrays on one device, except that a Python scalar beside an array stays weak."""
+    if type(y) in SCALARS:
+        return as_array(x), y
+    return (x, as_array(y)) if type(x) in SCALARS else tuple(as_arrays(x, y))  # type: ignore[return-value]
+
+
+def _device_of(x: Any, y: Any) -> _core.Device:
+    return (x if isinstance(x, NDArray) else y).device  # type: ignore[no-any-return]
+
+
+def complex(re: Operand, im: Operand, /) -> NDArray:
+    """Complex numbers with these real and imaginary parts."""
+    x, y = _operands(re, im)
+    if common_dtype(_device_of(x, y), x, y).kind == "c":
+        raise TypeError("the parts of a complex number must be real")
+    return _core._complex(x, y, dtype=common_dtype(_device_of(x, y), x, y, 1j))
+
+
+def angle(z: Operand, /, deg: bool = False) -> NDArray:
+    """The argument of each complex number, in radians or degrees."""
+    array = as_array(z)
+    radians = _core.atan2(array.imag, array.real)
+    return _core.degrees(radians) if deg else radians
+
+
+def divmod(x1: Operand, x2: Operand, /) -> tuple[NDArray, NDArray]:
+    """`floor_divide` and `remainder`."""
+    return _core.floor_divide(x1, x2), _core.remainder(x1, x2)
+
+
+def heaviside(x1: Operand, x2: Operand, /) -> NDArray:
+    """0 below zero, 1 above, and `x2` at zero."""
+    x, at_zero = _operands(x1, x2)
+    dtype = common_dtype(_device_of(x, at_zero), x, at_zero, _core.float16)
+    x = cast(x if isinstance(x, NDArray) else beside(x, at_zero), dtype)
+    return result(_core.where(x == 0, at_zero, _core.maximum(_core.sign(x), 0)))
+
+
+def sinc(x: Operand, /) -> NDArray:
+    """sin(pi x) / (pi x), and 1 at zero."""
+    turned = as_inexact(x) * math.pi
+    return result(_core.where(turned == 0, 1, _core.sin(turned) / turned))
+
+
+def xlogy(x: Operand, y: Operand, /) -> NDArray:
+    """x log(y), and 0 where x is 0 unless y is NaN."""
+    factor, argument = _operands(x, y)
+    dtype = common_dtype(_device_of(factor, argument), factor, argument, 0.0)
+    argument = cast(argument if isinstance(argument, NDArray) else beside(argument, factor), dtype)
+    vanishes = _core.equal(factor, 0) if isinstance(factor, NDArray) else factor == 0
+    return result(_core.where(~_core.isnan(argument) & vanishes, 0, factor * _core.log(argument)))
+
+
+def erfinv(y: Operand, /) -> NDArray:
+    """The inverse of `erf`."""
+    array = as_inexact(y)
+    if array.dtype.kind == "c":
+        raise TypeError("erfinv is not supported for complex numbers")
+    size = _core.abs(widened(array))
+    rest = 1 - size
+    # Winitzki's approximation, in a form that does not cancel, is right to about three digits.
+    depth = -_core.where(size < 0.5, _core.log1p(-size * size), _core.log(rest * (1 + size)))
+    middle = 2 / (math.pi * 0.147) - depth / 2
+    x = _core.sqrt(depth / 0.147 / (_core.sqrt(middle * middle + depth / 0.147) + middle))
+    for _ in range(3 if array.itemsize == 8 else 2):  # Halley's method
+        excess = _core.where(size < 0.5, _core.erf(x) - size, rest - _core.erfc(x))
+        step = excess * _core.exp(x * x) * (math.sqrt(math.pi) / 2)
+        x = x - step / (1 + x * step)
+    x = _core.copysign(_core.where(size == 1, math.inf, x), array)
+    return cast(x, array.dtype)
+
+
+def isposinf(x: Operand, /) -> NDArray:
+    """Whether each element is positive infinity."""
+    return _core.equal(x, math.inf)
+
+
+def isneginf(x: Operand, /) -> NDArray:
+    """Whether each element is negative infinity."""
+    return _core.equal(x, -math.inf)
+
+
+def nan_to_num(
+    x: Operand, /, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> NDArray:
+    """With numbers in place of NaN and the infinities, which by default become the extremes."""
+    array = as_array(x)
+    if array.dtype.kind == "c":
+        cleaned = complex(
+            *[nan_to_num(p, True, nan, posinf, neginf) for p in (array.real, array.imag)]
+        )
+    elif is_inexact(array.dtype):
+        largest = finfo(array).max
+        cleaned = _core.where(isposinf(array), largest if posinf is None else posinf, array)
+        cleaned = _core.where(isneginf(array), -largest if neginf is None else neginf, cleaned)
+        cleaned = cast(_core.where(_core.isnan(array), nan, cleaned), array.dtype)
+    else:
+        cleaned = _core.copy(array)
+    if copy:
+        return result(cleaned)
+    array[...] = cleaned
+    return array
+
+
+def isclose(
+    a: Operand, b: Operand, /, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False
+) -> NDArray:
+    """Whether |a - b| <= atol + rtol |b|, element by element."""
+    x, y = _operands(a, b)
+    if isinstance(y, NDArray):
+        y = as_inexact(y)
+        bounded, missing = _core.isfinite(y), _core.isnan(y)
+    else:
+        y = y * 1.0
+        bounded, missing = builtins.abs(y) < math.inf, y != y
+    close = (builtins.abs(x - y) <= atol + rtol * builtins.abs(y)) & bounded | (x == y)
+    return close | (x != x) & missing if equal_nan else close  # type: ignore[no-any-return]
+
+
+def allclose(
+    a: Operand, b: Operand, /, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False
+) -> bool:
+    """Whether `isclose` holds for every element."""
+    return bool(isclose(a, b, rtol, atol, equal_nan).all())
+
+
+def array_equal(a1: Operand, a2: Operand, /, equal_nan: bool = False) -> bool:
+    """Whether two arrays have the same shape and values."""
+    x, y = as_arrays(a1, a2)
+    if x.shape != y.shape:
+        return False
+    return bool(((x == y) | _core.isnan(x) & _core.isnan(y) if equal_nan else x == y).all())
+
+
+def content_equals(a: Operand, b: Operand, /) -> bool:
+    """Whether two arrays have the same shape, dtype and values."""
+    x, y = as_arrays(a, b)
+    return x.dtype == y.dtype and array_equal(x, y)

@@ -1,0 +1,252 @@
+"""Arrays that are made of copies of others."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ndres import _core, _fallback
+from ndres._core import NDArray
+from ndres._scans import cumsum
+from ndres._shapes import atleast_1d, atleast_2d, atleast_3d
+from ndres._sorting import searchsorted
+from ndres._support import (
+    DTypeLike,
+    Operand,
+    along,
+    as_array,
+    as_arrays,
+    axis_index,
+    beside,
+    by_numpy,
+    common_dtype,
+    deliver,
+    flat_if_none,
+    integers,
+    method,
+    new,
+    on_host,
+    positions,
+    with_length,
+)
+
+__all__ = [
+    "append", "column_stack", "concat", "concatenate", "diff", "dstack", "hstack", "pad", "repeat",
+    "roll", "stack", "tile", "vstack",
+]  # fmt: skip
+
+
+def concatenate(
+    arrays: Sequence[Operand], /, axis: int | None = 0, out: Any = None, *, dtype: DTypeLike = None
+) -> NDArray:
+    """The arrays joined along an axis, or flattened and joined."""
+    parts = as_arrays(*arrays)
+    if not parts:
+        raise ValueError("need at least one array to concatenate")
+    if axis is None:
+        parts, axis = [x.reshape(x.size) for x in parts], 0
+    first = parts[0]
+    if first.ndim == 0:
+        raise ValueError("zero-dimensional arrays cannot be concatenated")
+    axis = axis_index(axis, first.ndim)
+    shapes = [x.shape for x in parts]
+    before, after = shapes[0][:axis], shapes[0][axis + 1 :]
+    total = 0
+    for shape in shapes:
+        if len(shape) != first.ndim or shape[:axis] != before or shape[axis + 1 :] != after:
+            raise ValueError(
+                f"all dimensions except axis {axis} must match to concatenate, "
+                f"but there are arrays of shapes {shapes[0]} and {shape}"
+            )
+        total += shape[axis]
+    dtypes = {x.dtype for x in parts}
+    if dtype is None:
+        dtype = first.dtype if len(dtypes) == 1 else common_dtype(first.device, *dtypes)
+    elif not all(np.can_cast(given, dtype, "same_kind") for given in dtypes):
+        raise TypeError(
+            f"cannot cast the arrays to {np.dtype(dtype)} with casting rule 'same_kind'"
+        )
+    joined = _core.empty_like(first, dtype, shape=(*before, total, *after))
+    whole, start = (slice(None),) * axis, 0
+    for x, shape in zip(parts, shapes, strict=True):
+        joined[(*whole, slice(start, start + shape[axis]))] = x
+        start += shape[axis]
+    return joined if out is None else deliver(joined, out)  # type: ignore[no-any-return]
+
+
+concat = concatenate
+
+
+def stack(
+    arrays: Sequence[Operand], /, axis: int = 0, out: Any = None, *, dtype: DTypeLike = None
+) -> NDArray:
+    """Arrays of one shape joined along a new axis."""
+    parts = as_arrays(*arrays)
+    if len({x.shape for x in parts}) > 1:
+        raise ValueError("all input arrays must have the same shape")
+    return concatenate([_core.expand_dims(x, axis) for x in parts], axis, out, dtype=dtype)
+
+
+def vstack(arrays: Sequence[Operand], /, *, dtype: DTypeLike = None) -> NDArray:
+    """The arrays joined along the first axis, with vectors as rows."""
+    return concatenate([atleast_2d(x) for x in as_arrays(*arrays)], 0, dtype=dtype)
+
+
+def hstack(arrays: Sequence[Operand], /, *, dtype: DTypeLike = None) -> NDArray:
+    """The arrays joined along the second axis, or vectors end to end."""
+    parts = [atleast_1d(x) for x in as_arrays(*arrays)]
+    return concatenate(parts, 1 if parts and parts[0].ndim > 1 else 0, dtype=dtype)
+
+
+def dstack(arrays: Sequence[Operand], /) -> NDArray:
+    """The arrays joined along the third axis."""
+    return concatenate([atleast_3d(x) for x in as_arrays(*arrays)], 2)
+
+
+def column_stack(arrays: Sequence[Operand], /) -> NDArray:
+    """The arrays joined along the second axis, with vectors as columns."""
+    return concatenate([x if x.ndim > 1 else x.reshape(x.size, 1) for x in as_arrays(*arrays)], 1)
+
+
+def append(x: Operand, /, values: Operand, axis: int | None = None) -> NDArray:
+    """A copy with `values` at the end of an axis, or of the flattened array."""
+    return concatenate((x, values), axis)
+
+
+def tile(x: Operand, /, reps: Any) -> NDArray:
+    """The whole array repeated, `reps[i]` times along axis i."""
+    array, counts = as_array(x), integers(reps)
+    rank = max(array.ndim, len(counts))
+    lengths = (1,) * (rank - array.ndim) + array.shape
+    counts = (1,) * (rank - len(counts)) + counts
+    shape = [count * length for count, length in zip(counts, lengths, strict=True)]
+    if min(counts, default=0) < 0:
+        raise ValueError("negative dimensions are not allowed")
+    if 0 in shape:
+        return new(array, shape)
+    # Axes of length 1 are left out, so that twice the rank is not needed.
+    pairs = [(n, size) for count, length in zip(counts, lengths, strict=True)
+             for n, size in ((count, 1), (length, length)) if n > 1]  # fmt: skip
+    source = array.reshape([size for _, size in pairs])
+    return _core.broadcast_to(source, [n for n, _ in pairs]).reshape(shape, copy=True)
+
+
+@method
+def repeat(x: Operand, /, repeats: Operand, axis: int | None = None) -> NDArray:
+    """Each element repeated along an axis, all as often or each as often as `repeats` says."""
+    array, axis = flat_if_none(x, axis)
+    counts = repeats if type(repeats) is int else beside(repeats, array)
+    length = array.shape[axis]
+    if type(counts) is not int and counts.size and counts.dtype.kind not in "biu":
+        raise TypeError(f"repeats must be integers, not {counts.dtype}")
+    if type(counts) is int or counts.shape in ((), (1,)):
+        count = counts if type(counts) is int else int(counts.item())
+        spread = _core.broadcast_to(
+            _core.expand_dims(array, axis + 1), with_length(array.shape, axis, length, count)
+        )
+        return spread.reshape(with_length(array.shape, axis, length * count), copy=True)
+    if counts.shape != (length,):
+        raise ValueError(f"there are {counts.shape} repeats for an axis of length {length}")
+    counts = counts.astype(_core.int64, copy=False)
+    if on_host(array):
+        return by_numpy(np.repeat, array, counts, axis)
+    if length and counts.min() < 0:
+        raise ValueError("repeats may not contain negative values")
+    sources = searchsorted(cumsum(counts), positions(array, int(counts.sum())), side="right")
+    return array[along(axis, _core._below(sources, length))]
+
+
+def roll(x: Operand, /, shift: Any, axis: Any = None) -> NDArray:
+    """The elements moved along axes, coming round at the ends; with no axis, in flat order."""
+    array = as_array(x)
+    if axis is None:
+        return roll(array.reshape(array.size), shift, 0).reshape(array.shape)
+    shifts = [0] * array.ndim
+    for amount, k in np.broadcast(integers(shift), integers(axis)):
+        shifts[axis_index(int(k), array.ndim)] += int(amount)
+    keys: list[tuple[tuple[slice, ...], tuple[slice, ...]]] = [((), ())]
+    for amount, length in zip(shifts, array.shape, strict=True):
+        cut = amount % length if length else 0
+        halves = [(slice(cut, None), slice(length - cut)), (slice(cut), slice(length - cut, None))]
+        keys = [((*to, a), (*of, b)) for to, of in keys for a, b in halves[: 2 if cut else 1]]
+    rolled = _core.empty_like(array)
+    for to, of in keys:
+        rolled[(*to, ...)] = array[(*of, ...)]
+    return rolled
+
+
+def diff(
+    x: Operand, /, n: int = 1, axis: int = -1, prepend: Operand = None, append: Operand = None
+) -> NDArray:
+    """The n-th differences of neighbours along an axis."""
+    array = as_array(x)
+    if n < 0:
+        raise ValueError(f"order must be non-negative but got {n}")
+    if n == 0:
+        return array
+    if array.ndim == 0:
+        raise ValueError("diff requires input that is at least one dimensional")
+    axis = axis_index(axis, array.ndim)
+    if prepend is not None or append is not None:
+        parts = [beside(part, array) for part in (prepend, array, append) if part is not None]
+        edge = with_length(array.shape, axis, 1)
+        array = concatenate([p if p.ndim else _core.broadcast_to(p, edge) for p in parts], axis)
+    subtract = _core.not_equal if array.dtype == _core.bool else _core.subtract
+    for _ in range(min(n, array.shape[axis] + 1)):
+        array = subtract(array[along(axis, slice(1, None))], array[along(axis, slice(-1))])
+    return array
+
+
+def _source_of_padding(places: NDArray, length: int, mode: str) -> NDArray:
+    """Which element of an axis each place outside it repeats."""
+    if mode == "edge" or length == 1:
+        return _core.clip(places, 0, length - 1)
+    if mode == "wrap":
+        return places % length
+    period = 2 * length - 2 * (mode == "reflect")
+    places = places % period
+    return _core.where(places < length, places, period - places - (mode == "symmetric"))
+
+
+def pad(
+    x: Operand,
+    /,
+    pad_width: Any,
+    mode: Any = "constant",
+    *,
+    constant_values: Any = 0,
+    **options: Any,
+) -> NDArray:
+    """A copy with borders, of (before, after) widths for each axis.
+
+    The modes "constant" (with `constant_values`), "edge", "reflect", "symmetric", "wrap" and
+    "empty" run on the device, and NumPy's others through the fallback.
+    """
+    array = as_array(x)
+    own_modes = "constant", "edge", "reflect", "symmetric", "wrap", "empty"
+    if mode not in own_modes or options or isinstance(pad_width, dict):
+        options |= {"constant_values": constant_values} if mode == "constant" else {}
+        return _fallback.run("pad", np.pad, (array, pad_width, mode), options)  # type: ignore[no-any-return]
+    given = np.asarray(pad_width)
+    if given.dtype.kind not in "iu":
+        raise TypeError("`pad_width` must be of integral type")
+    if given.size and given.min() < 0:
+        raise ValueError("`pad_width` can't contain negative values")
+    widths = np.broadcast_to(given, (array.ndim, 2)).tolist()
+    values = np.broadcast_to(np.asarray(constant_values), (array.ndim, 2))
+    padded = new(array, [sum(pair) + n for pair, n in zip(widths, array.shape, strict=True)])
+    inside = [slice(pair[0], pair[0] + n) for pair, n in zip(widths, array.shape, strict=True)]
+    padded[(*inside, ...)] = array
+    for axis, (length, (before, after)) in enumerate(zip(array.shape, widths, strict=True)):
+        # Earlier axes have their borders by now, which is how the corners get filled.
+        band = padded[(*[slice(None)] * (axis + 1), *inside[axis + 1 :])]
+        for side, (start, width) in enumerate([(-before, before), (length, after)]):
+            border = along(axis, slice(before + start, before + start + width))
+            if width and mode == "constant":
+                band[border] = values[axis, side]
+            elif width and mode != "empty":
+                if length == 0:
+                    raise ValueError(f"can't extend empty axis {axis} in mode {mode!r}")
+                sources = _source_of_padding(positions(array, width) + start, length, mode)
+                band[border] = band[along(axis, _core._below(sources + before, before + length))]
+    return padded

@@ -1,0 +1,153 @@
+"""Products of arrays. All that sum over axes come down to `contract`, and so to `matmul`."""
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ndres import _core, _fallback
+from ndres._core import NDArray
+from ndres._joining import stack
+from ndres._shapes import diagonal
+from ndres._support import (
+    DTypeLike,
+    Operand,
+    as_arrays,
+    axes_of,
+    axis_index,
+    cast,
+    common_dtype,
+    deliver,
+    integers,
+    method,
+    result,
+)
+
+__all__ = ["cross", "dot", "inner", "kron", "outer", "tensordot", "trace", "vdot", "vecdot"]
+
+Labels = Sequence[Hashable]
+
+
+def _grouped(x: NDArray, labels: Labels, groups: Sequence[Labels]) -> NDArray:
+    """With each group of labelled axes merged into one."""
+    axes = [[labels.index(label) for label in group] for group in groups]
+    moved = x.transpose([k for group in axes for k in group])
+    return moved.reshape([math.prod(x.shape[k] for k in group) for group in axes])
+
+
+def contract(
+    a: NDArray, a_labels: Labels, b: NDArray, b_labels: Labels, kept: Labels
+) -> tuple[NDArray, list[Hashable]]:
+    """The product, summed over the labels that both have and that are not kept; and its labels.
+
+    No label is repeated within an operand, and a label that both have is of one length.
+    """
+    both = [label for label in a_labels if label in b_labels]
+    batch = [label for label in both if label in kept]
+    summed = [label for label in both if label not in kept]
+    left = [label for label in a_labels if label not in both]
+    right = [label for label in b_labels if label not in both]
+    lengths = dict(zip([*a_labels, *b_labels], a.shape + b.shape, strict=True))
+    singles = [[label] for label in batch]
+    first = _grouped(a, a_labels, [*singles, left, summed])
+    second = _grouped(b, b_labels, [*singles, summed, right])
+    if not summed:
+        product = first * second
+    elif batch and first.shape[-2] == second.shape[-1] == 1:  # many dot products
+        product = first[..., 0, :] * second[..., 0]
+        product = product.sum(-1, product.dtype)
+    else:
+        product = first @ second
+    labels = batch + left + right
+    return product.reshape([lengths[label] for label in labels]), labels
+
+
+def tensordot(a: Operand, b: Operand, /, axes: Any = 2) -> NDArray:
+    """The sum of products over two lists of axes, or the last n of `a` and first n of `b`."""
+    x, y = as_arrays(a, b)
+    pairs = axes if isinstance(axes, Sequence) else (range(-axes, 0), range(axes))
+    ours, theirs = axes_of(integers(pairs[0]), x.ndim), axes_of(integers(pairs[1]), y.ndim)
+    if [x.shape[k] for k in ours] != [y.shape[k] for k in theirs]:
+        raise ValueError(
+            f"shapes {x.shape} and {y.shape} are not aligned on axes {ours} and {theirs}"
+        )
+    y_labels = [ours[theirs.index(k)] if k in theirs else x.ndim + k for k in range(y.ndim)]
+    return contract(x, range(x.ndim), y, y_labels, ())[0]
+
+
+@method
+def dot(a: Operand, /, b: Operand, out: Any = None) -> Any:
+    """The sum of products over the last axis of `a` and the last but one of `b`."""
+    x, y = as_arrays(a, b)
+    if x.ndim == 0 or y.ndim == 0:
+        return deliver(x * y, out)
+    return deliver(x @ y if y.ndim <= 2 else tensordot(x, y, (-1, -2)), out)
+
+
+def inner(a: Operand, b: Operand, /) -> NDArray:
+    """The sum of products over the last axes."""
+    x, y = as_arrays(a, b)
+    return result(tensordot(x, y, (-1, -1))) if x.ndim and y.ndim else x * y
+
+
+def _conjugate(x: NDArray) -> NDArray:
+    return x.conj() if x.dtype.kind == "c" else x
+
+
+def vdot(a: Operand, b: Operand, /) -> NDArray:
+    """The dot product of the flattened arrays, the first conjugated."""
+    x, y = as_arrays(a, b)
+    return _conjugate(x.ravel()) @ y.ravel()
+
+
+def vecdot(x1: Operand, x2: Operand, /, *, axis: int = -1) -> NDArray:
+    """The dot products along an axis, the first conjugated; the other axes are broadcast."""
+    x, y = (_core.moveaxis(v, axis, -1) for v in as_arrays(x1, x2))
+    if x.shape[-1] != y.shape[-1]:
+        raise ValueError(f"vecdot: the vectors have lengths {x.shape[-1]} and {y.shape[-1]}")
+    dtype = common_dtype(x.device, x, y)
+    wide = _core.float32 if dtype in (_core.float16, _core.bfloat16) else dtype
+    return cast(_core.multiply(_conjugate(x), y, dtype=wide).sum(-1, wide), dtype)
+
+
+def outer(a: Operand, b: Operand, /, out: Any = None) -> NDArray:
+    """The products of each element of one flattened array with each of another."""
+    x, y = as_arrays(a, b)
+    return _core.multiply(x.ravel()[:, None], y.ravel(), out)
+
+
+def kron(a: Operand, b: Operand, /) -> NDArray:
+    """The Kronecker product."""
+    x, y = as_arrays(a, b)
+    rank = max(x.ndim, y.ndim)
+    outers, inners = ((1,) * (rank - v.ndim) + v.shape for v in (x, y))
+    blocks = x.reshape([n for length in outers for n in (length, 1)])
+    product = blocks * y.reshape([n for length in inners for n in (1, length)])
+    return result(product.reshape(np.multiply(outers, inners).astype(int)))
+
+
+def cross(a: Operand, b: Operand, /, *, axis: int = -1) -> NDArray:
+    """The cross products of vectors of three elements along an axis."""
+    x, y = (_core.moveaxis(v, axis, -1) for v in as_arrays(a, b))
+    if 2 in (x.shape[-1], y.shape[-1]):  # which NumPy has deprecated
+        planar = _fallback.run("cross of 2-vectors", np.cross, (x, y), {})
+        return planar if x.shape[-1] == y.shape[-1] else _core.moveaxis(planar, -1, axis)  # type: ignore[no-any-return]
+    if x.shape[-1] != 3 or y.shape[-1] != 3:
+        raise ValueError(f"cross needs vectors of 3 elements, not {x.shape[-1]} and {y.shape[-1]}")
+    parts = [x[..., i] * y[..., j] - x[..., j] * y[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
+    return stack(parts, axis_index(axis, parts[0].ndim + 1))
+
+
+@method
+def trace(
+    x: Operand,
+    /,
+    offset: int = 0,
+    axis1: int = 0,
+    axis2: int = 1,
+    dtype: DTypeLike = None,
+    out: Any = None,
+) -> NDArray:
+    """The sum along a diagonal."""
+    return diagonal(x, offset, axis1, axis2).sum(-1, dtype, out)

@@ -1,0 +1,232 @@
+"""Sorting and searching: NumPy's routines on `cpu`, and a stable radix sort on OpenCL."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ndres import _core, _fallback, _routines
+from ndres._core import NDArray
+from ndres._selecting import take_along_axis
+from ndres._support import (
+    Operand,
+    along,
+    as_array,
+    as_arrays,
+    axis_index,
+    beside,
+    by_numpy,
+    cast,
+    common_dtype,
+    filled,
+    flat_if_none,
+    integers,
+    method,
+    new,
+    on_host,
+    positions,
+    result,
+    widened,
+)
+
+__all__ = [
+    "argpartition", "argsort", "digitize", "lexsort", "partition", "searchsorted", "sort", "topk",
+]  # fmt: skip
+
+
+def _for_numpy(x: NDArray) -> NDArray:
+    """NumPy sorts bfloat16 slowly, and does not put its NaNs last."""
+    return widened(x) if x.dtype == _core.bfloat16 else x
+
+
+def _keys(x: NDArray) -> list[NDArray]:
+    """What to sort by, the least significant first."""
+    if x.dtype.kind != "c":
+        return [_routines.sort_keys(x)]
+    real, imag = _routines.sort_keys(x.real), _routines.sort_keys(x.imag)
+    nan = np.iinfo(real.dtype).max
+    return [imag, real, (real == nan).astype(_core.uint8) * 2 + (imag == nan)]
+
+
+def _order(keys: list[NDArray], axis: int) -> NDArray:
+    """The stable order by several keys of one shape, the least significant first."""
+    moved = [_core.moveaxis(key, axis, -1) for key in keys]
+    shape = moved[0].shape
+    if 0 in shape:
+        return new(keys[0], keys[0].shape, _core.int64)
+    rows = [key.reshape(-1, shape[-1]) for key in moved]
+    order = _routines.order_rows(rows[0])
+    for key in rows[1:]:
+        order = take_along_axis(order, _routines.order_rows(take_along_axis(key, order, 1)), 1)
+    return _core.moveaxis(_core._below(order, shape[-1]).reshape(shape), -1, axis)
+
+
+def _check_kind(kind: str | None) -> None:
+    if kind not in (None, "quicksort", "mergesort", "heapsort", "stable"):
+        raise ValueError(f"unknown kind of sort: {kind!r}")
+
+
+def _argsort_on_host(x: NDArray, axis: int, stable: bool) -> NDArray:
+    x = _for_numpy(x)
+    length = x.shape[axis]
+    if x.itemsize == 4 and 256 <= length <= 2**32:
+        # A key and its position in one word: NumPy's quick sort of those is stable, and far faster.
+        place = positions(x, length, _core.uint64).reshape((length,) + (1,) * (x.ndim - 1 - axis))
+        packed = _routines.sort_keys(x).astype(_core.uint64) << 32 | place
+        np.asarray(packed).sort(axis)
+        return (packed & 0xFFFFFFFF).astype(_core.int64)
+    return by_numpy(np.argsort, x, axis, stable=stable)
+
+
+@method
+def argsort(
+    x: Operand,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
+) -> NDArray:
+    """The indices that sort along an axis, NaN last. Equal elements keep their order, also when
+    descending, unless `stable=False` or `kind="quicksort"` lets a faster sort be used."""
+    _check_kind(kind)
+    array, axis = flat_if_none(x, axis)
+    if not on_host(array):
+        return _order([~key if descending else key for key in _keys(array)], axis)
+    is_stable = stable is not False and kind not in ("quicksort", "heapsort")
+    if not descending:
+        return _argsort_on_host(array, axis, is_stable)
+    backwards = _argsort_on_host(_core.flip(array, axis), axis, is_stable)
+    return array.shape[axis] - 1 - _core.flip(backwards, axis)
+
+
+def sort(
+    x: Operand,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = None,
+) -> NDArray:
+    """A sorted copy, NaN last. Only `stable=True` promises the order of 0.0 and -0.0."""
+    _check_kind(kind)
+    if axis is not None:
+        axis_index(axis, as_array(x).ndim)
+    array, axis = flat_if_none(x, axis)
+    if not on_host(array):
+        return take_along_axis(array, argsort(array, axis, descending=descending), axis)
+    ordered = _for_numpy(_core.flip(array, axis) if descending else array).copy("K")
+    is_stable = bool(stable or kind in ("stable", "mergesort")) and array.dtype.kind not in "biu"
+    np.asarray(ordered).sort(axis, stable=is_stable)
+    return (
+        _core.flip(ordered, axis).astype(array.dtype) if descending else cast(ordered, array.dtype)
+    )
+
+
+def _sort_in_place(
+    self: NDArray, /, axis: int = -1, kind: str | None = None, **options: Any
+) -> None:
+    """Sort the array itself along an axis."""
+    self[...] = sort(self, axis, kind, **options)
+
+
+def _check_kth(kth: Any, length: int) -> None:
+    for k in integers(kth):
+        if not -length <= k < length:
+            raise ValueError(f"kth(={k}) out of bounds ({length})")
+
+
+def partition(x: Operand, /, kth: Any, axis: int | None = -1) -> NDArray:
+    """A copy in which the k-th element along an axis is where sorting would put it."""
+    array, axis = flat_if_none(x, axis)
+    _check_kth(kth, array.shape[axis])
+    if not on_host(array):
+        return sort(array, axis)
+    parted = _for_numpy(array).copy("K")
+    np.asarray(parted).partition(integers(kth), axis)
+    return cast(parted, array.dtype)
+
+
+def _partition_in_place(self: NDArray, /, kth: Any, axis: int = -1) -> None:
+    """Partition the array itself along an axis."""
+    self[...] = partition(self, kth, axis)
+
+
+@method
+def argpartition(x: Operand, /, kth: Any, axis: int | None = -1) -> NDArray:
+    """The indices that partition along an axis."""
+    array, axis = flat_if_none(x, axis)
+    _check_kth(kth, array.shape[axis])
+    if on_host(array):
+        return by_numpy(np.argpartition, _for_numpy(array), integers(kth), axis)
+    return argsort(array, axis)
+
+
+def lexsort(keys: Any, /, axis: int = -1) -> NDArray:
+    """The stable order by several keys of one shape, of which the last counts most."""
+    arrays = as_arrays(*keys)
+    if not arrays or len({key.shape for key in arrays}) > 1:
+        raise ValueError("lexsort needs at least one key, and all of the same shape")
+    axis = axis_index(axis, arrays[0].ndim)
+    if on_host(arrays[0]):
+        return by_numpy(lambda *hosts: np.lexsort(hosts, axis), *map(_for_numpy, arrays))
+    return _order([part for key in arrays for part in _keys(key)], axis)
+
+
+class TopK(NamedTuple):
+    values: NDArray
+    indices: NDArray
+
+
+def topk(x: Operand, /, k: int, axis: int = -1, largest: bool = True) -> TopK:
+    """The k largest or smallest elements along an axis, in order, and their indices."""
+    array, axis = flat_if_none(x, axis)
+    length = array.shape[axis]
+    if not 0 <= k <= length:
+        raise ValueError(f"k is {k}, but the axis has {length} elements")
+    if on_host(array) and 0 < k < length // 4:
+        boundary = length - k if largest else k - 1
+        ends = slice(boundary, None) if largest else slice(k)
+        chosen = sort(argpartition(array, boundary, axis)[along(axis, ends)], axis)
+        order = argsort(take_along_axis(array, chosen, axis), axis, descending=largest)
+        indices = take_along_axis(chosen, order, axis)
+    else:
+        indices = argsort(array, axis, descending=largest)[along(axis, slice(k))].copy()
+    return TopK(take_along_axis(array, indices, axis), indices)
+
+
+@method
+def searchsorted(x: Operand, /, v: Operand, side: Any = "left", sorter: Operand = None) -> NDArray:
+    """Where each of `v` would go in a sorted vector: before or after the equal elements."""
+    array, wanted = as_arrays(x, v)
+    if array.ndim != 1:
+        raise ValueError(f"searchsorted needs a vector, not an array of shape {array.shape}")
+    if side not in ("left", "right"):
+        raise ValueError(f"side must be 'left' or 'right', not {side!r}")
+    if sorter is not None:
+        array = array[beside(sorter, array)]
+    dtype = common_dtype(array.device, array, wanted)
+    array, wanted = _for_numpy(cast(array, dtype)), _for_numpy(cast(wanted, dtype))
+    if array.size == 0 or wanted.size == 0:
+        return result(filled(array, wanted.shape, 0, _core.int64))
+    if on_host(array):
+        return result(by_numpy(np.searchsorted, array, wanted, side))
+    if dtype.kind == "c":
+        return _fallback.run("complex searchsorted", np.searchsorted, (array, wanted, side), {})  # type: ignore[no-any-return]
+    return result(_routines.search_sorted(*_keys(array), *_keys(wanted), side == "right"))
+
+
+def digitize(x: Operand, /, bins: Operand, right: bool = False) -> NDArray:
+    """The number of the bin that each element is in, for edges that rise or fall."""
+    array, edges = as_arrays(x, bins)
+    side = "left" if right else "right"
+    if (edges[1:] >= edges[:-1]).all():
+        return searchsorted(edges, array, side)
+    if not (edges[1:] <= edges[:-1]).all():
+        raise ValueError("bins must be monotonically increasing or decreasing")
+    return len(edges) - searchsorted(edges[::-1], array, side)
+
+
+_core._add_member(NDArray, "sort", _sort_in_place)
+_core._add_member(NDArray, "partition", _partition_in_place)

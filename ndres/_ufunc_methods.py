@@ -1,0 +1,144 @@
+"""`outer`, `reduce`, `accumulate` and `at`, for the element-wise functions."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ndres import _core, _fallback, _routines
+from ndres._core import NDArray, ufunc
+from ndres._scans import ASSOCIATIVE, scan, working_dtype
+from ndres._support import (
+    Axes,
+    DTypeLike,
+    Function,
+    Operand,
+    as_array,
+    as_arrays,
+    axes_of,
+    axis_index,
+    beside,
+    cast,
+    deliver,
+    filled,
+    on_host,
+    positions,
+    to_numpy,
+)
+
+_REDUCTIONS = {
+    "add": _core.sum,
+    "multiply": _core.prod,
+    "minimum": _core.min,
+    "maximum": _core.max,
+    "logical_and": _core.all,
+    "logical_or": _core.any,
+}
+
+
+def _method(function: Function) -> Function:
+    _core._add_member(ufunc, function.__name__, function)
+    return function
+
+
+def _numpys(self: ufunc, method: str) -> Any:
+    if self.nin != 2 and method != "at":
+        raise ValueError(f"{method} is only supported for functions of two arguments")
+    return getattr(getattr(np, self.__name__), method)
+
+
+@_method
+def outer(
+    self: ufunc, a: Operand, b: Operand, /, *, out: Any = None, dtype: DTypeLike = None
+) -> Any:
+    """The function of each element of `a` with each of `b`."""
+    _numpys(self, "outer")
+    x, y = as_arrays(a, b)
+    return self(x[(..., *[None] * y.ndim)], y, out, dtype=dtype)
+
+
+def _by_halves(self: ufunc, x: NDArray, axes: tuple[int, ...]) -> NDArray:
+    """Reduces by an associative function, leaving the axes with length 1."""
+    for axis in axes:
+        x = x.swapaxes(axis, 0)
+        while len(x) > 1:
+            half = len(x) // 2
+            joined = self(x[:half], x[half : 2 * half])
+            if len(x) % 2:
+                self(joined[:1], x[-1:], joined[:1])
+            x = joined
+        x = x.swapaxes(axis, 0)
+    return x
+
+
+@_method
+def reduce(
+    self: ufunc,
+    array: Operand,
+    /,
+    axis: Axes = 0,
+    dtype: DTypeLike = None,
+    out: Any = None,
+    keepdims: bool = False,
+) -> Any:
+    """The function applied along some axes until they are gone."""
+    theirs, name, x = _numpys(self, "reduce"), self.__name__, as_array(array)
+    if name in ("add", "multiply"):
+        return _REDUCTIONS[name](x, axis, dtype, out, keepdims)
+    if name in _REDUCTIONS:
+        return _REDUCTIONS[name](cast(x, working_dtype(name, x, dtype)), axis, out, keepdims)
+    if name not in ASSOCIATIVE or x.size == 0 or x.ndim == 0:
+        options = {"axis": axis, "dtype": dtype, "out": out, "keepdims": keepdims}
+        return _fallback.run(f"{name}.reduce", theirs, (x,), options)
+    axes = axes_of(axis, x.ndim)
+    x = cast(x, working_dtype(name, x, dtype))
+    reduced = _by_halves(self, x, axes).copy()
+    return deliver(reduced if keepdims else reduced.squeeze(axes), out)
+
+
+@_method
+def accumulate(
+    self: ufunc, array: Operand, /, axis: int = 0, dtype: DTypeLike = None, out: Any = None
+) -> Any:
+    """The running results of the function along an axis."""
+    theirs, name, x = _numpys(self, "accumulate"), self.__name__, as_array(array)
+    if name not in ASSOCIATIVE:
+        return _fallback.run(f"{name}.accumulate", theirs, (x, axis, dtype), {"out": out})
+    return deliver(scan(name, x, axis_index(axis, x.ndim), dtype), out)
+
+
+def _can_fold(self: ufunc, a: NDArray, b: Operand) -> bool:
+    """Whether the function works in the target's dtype, and the device has that one."""
+    lacking = "e" if a.device.has_float64 else "edD"
+    if self.nin != 2 or a.ndim == 0 or a.dtype.char in lacking or a.dtype == _core.bfloat16:
+        return False
+    sample = b if np.isscalar(b) else filled(a, [0], 0, beside(b, a).dtype)
+    return self.__name__ != "pow" and self(filled(a, [0], 0), sample).dtype == a.dtype
+
+
+def _at_on_device(self: ufunc, a: NDArray, indices: Any, b: NDArray) -> None:
+    """Sorts the updates by target, and joins each target's in order."""
+    is_rows = not isinstance(indices, tuple) and beside(indices, a).dtype.kind in "iu"
+    shape = a.shape[:1] if is_rows else a.shape
+    targets = positions(a, math.prod(shape)).reshape(shape)[indices]
+    values = _core.broadcast_to(b, targets.shape + a.shape[len(shape) :])
+    if values.size:
+        start = a.reshape(math.prod(shape), -1)
+        rows = values.reshape(targets.size, -1)
+        a[...] = _routines.fold_into(self.__name__, start, targets.ravel(), rows).reshape(a.shape)
+
+
+@_method
+def at(self: ufunc, a: NDArray, indices: Any, b: Operand = None, /) -> None:
+    """`a[indices] = function(a[indices], b)`, applied once for each time an index occurs."""
+    theirs = _numpys(self, "at")
+    operands = (a, indices) if b is None else (a, indices, b)
+    if not isinstance(a, NDArray):
+        return theirs(*to_numpy(operands))  # type: ignore[no-any-return]
+    a[indices]  # so that a bad index raises before anything is written
+    if on_host(a):
+        with np.errstate(all="ignore"):
+            return theirs(*to_numpy(operands))  # type: ignore[no-any-return]
+    if b is not None and _can_fold(self, a, b):
+        return _at_on_device(self, a, indices, _core.asarray(b, a.dtype, device=a.device))
+    _fallback.run(f"{self.__name__}.at", theirs, operands, {})
