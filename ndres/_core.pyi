@@ -4,12 +4,16 @@ import builtins
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from types import ModuleType
 from typing import Any, ClassVar, Literal, Self, SupportsIndex, TypeAlias, TypeVar, final, overload
 
 import numpy as np
 from _typeshed import ReadableBuffer
 from numpy.typing import ArrayLike, DTypeLike
 from typing_extensions import disjoint_base
+
+from ndres._selecting import FlatIterator
+from ndres._shapes import Flags
 
 _T = TypeVar("_T")
 _R = TypeVar("_R", bound=NDResource)
@@ -18,12 +22,13 @@ _Bool: TypeAlias = builtins.bool
 _Host: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 _DType: TypeAlias = DTypeLike | None
 _Device: TypeAlias = Device | str | None
-_Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+_Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | _Host
 _Axis: TypeAlias = SupportsIndex | None
-_Axes: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | None
+_Axes: TypeAlias = _Shape | None
 _Order: TypeAlias = Literal["C", "F", "A", "K"]
 _Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
-_Number: TypeAlias = complex | np.number[Any] | NDArray
+_Mode: TypeAlias = Literal["raise", "wrap", "clip"]
+_Number: TypeAlias = complex | np.number[Any] | np.bool | NDArray
 _Out: TypeAlias = NDArray | _Host | None
 
 class ClosedError(ValueError): ...
@@ -91,7 +96,7 @@ class NDResource:
     def close(self) -> None: ...
     def __enter__(self) -> Self: ...
     def __exit__(self, *exception: object) -> None: ...
-    def _check_open(self) -> None: ...
+    def _check_open(self) -> Self: ...
     def _describe(self) -> str: ...
 
 @final
@@ -214,6 +219,35 @@ class NDManager(NDResource):
         dtype: _DType = None,
         *,
         device: _Device = None,
+    ) -> NDArray: ...
+
+    # Added by the Python modules
+    def identity(self, n: int, dtype: _DType = None, *, device: _Device = None) -> NDArray: ...
+    def logspace(
+        self,
+        start: float,
+        stop: float,
+        num: int = 50,
+        endpoint: _Bool = True,
+        base: float = 10.0,
+        dtype: _DType = None,
+        *,
+        device: _Device = None,
+    ) -> NDArray: ...
+    def tri(
+        self,
+        N: int,
+        M: int | None = None,
+        k: int = 0,
+        dtype: _DType = None,
+        *,
+        device: _Device = None,
+    ) -> NDArray: ...
+    def indices(
+        self, dimensions: Sequence[int], dtype: _DType = ..., *, device: _Device = None
+    ) -> NDArray: ...
+    def hanning(
+        self, n: int, /, periodic: _Bool = False, *, dtype: _DType = None, device: _Device = None
     ) -> NDArray: ...
 
 @final
@@ -483,6 +517,75 @@ class NDArray(NDResource):
     def __eq__(self, other: object, /) -> NDArray: ...  # type: ignore[override]
     def __ne__(self, other: object, /) -> NDArray: ...  # type: ignore[override]
 
+    # Added by the Python modules
+    @property
+    def flags(self) -> Flags: ...
+    @property
+    def flat(self) -> FlatIterator: ...
+    @flat.setter
+    def flat(self, values: ArrayLike) -> None: ...
+    def view(self, /, dtype: _DType = None) -> NDArray: ...
+    def tobytes(self, /, order: _Order = "C") -> bytes: ...
+    def diagonal(self, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> NDArray: ...
+    def trace(
+        self,
+        /,
+        offset: int = 0,
+        axis1: int = 0,
+        axis2: int = 1,
+        dtype: _DType = None,
+        out: _Out = None,
+    ) -> NDArray: ...
+    def dot(self, /, b: ArrayLike, out: _Out = None) -> NDArray: ...
+    def repeat(self, /, repeats: ArrayLike, axis: int | None = None) -> NDArray: ...
+    def cumsum(
+        self, /, axis: int | None = None, dtype: _DType = None, out: _Out = None
+    ) -> NDArray: ...
+    def cumprod(
+        self, /, axis: int | None = None, dtype: _DType = None, out: _Out = None
+    ) -> NDArray: ...
+    def take(
+        self,
+        /,
+        indices: ArrayLike,
+        axis: int | None = None,
+        out: _Out = None,
+        mode: _Mode = "raise",
+    ) -> NDArray: ...
+    def put(self, /, ind: ArrayLike, v: ArrayLike, mode: _Mode = "raise") -> None: ...
+    def compress(self, /, condition: ArrayLike, axis: int | None = None) -> NDArray: ...
+    def nonzero(self, /) -> tuple[NDArray, ...]: ...
+    def sort(self, /, axis: int = -1, kind: str | None = None, **options: Any) -> None: ...
+    def argsort(
+        self,
+        /,
+        axis: int | None = -1,
+        kind: str | None = None,
+        *,
+        descending: _Bool = False,
+        stable: _Bool | None = True,
+    ) -> NDArray: ...
+    def partition(self, /, kth: _Shape, axis: int = -1) -> None: ...
+    def argpartition(self, /, kth: _Shape, axis: int | None = -1) -> NDArray: ...
+    def searchsorted(
+        self,
+        /,
+        v: ArrayLike,
+        side: Literal["left", "right"] = "left",
+        sorter: ArrayLike | None = None,
+    ) -> NDArray: ...
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType: ...
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: _Bool | None = None,
+    ) -> Any: ...
+    def __dlpack_device__(self, /) -> tuple[int, int]: ...
+
 # Creation
 
 def array(obj: ArrayLike, dtype: _DType = None, *, device: _Device = None) -> NDArray: ...
@@ -680,7 +783,30 @@ class ufunc:
     def __name__(self) -> str: ...
     @property
     def nin(self) -> int: ...
-    def __call__(self, *inputs: ArrayLike, out: _Out = None, dtype: _DType = None) -> NDArray: ...
+    @overload
+    def __call__(self, x: ArrayLike, /, out: _Out = None, *, dtype: _DType = None) -> NDArray: ...
+    @overload
+    def __call__(
+        self, x1: ArrayLike, x2: ArrayLike, /, out: _Out = None, *, dtype: _DType = None
+    ) -> NDArray: ...
+
+    # Added by the Python modules
+    def outer(
+        self, a: ArrayLike, b: ArrayLike, /, *, out: _Out = None, dtype: _DType = None
+    ) -> NDArray: ...
+    def reduce(
+        self,
+        array: ArrayLike,
+        /,
+        axis: _Axes = 0,
+        dtype: _DType = None,
+        out: _Out = None,
+        keepdims: _Bool = False,
+    ) -> NDArray: ...
+    def accumulate(
+        self, array: ArrayLike, /, axis: int = 0, dtype: _DType = None, out: _Out = None
+    ) -> NDArray: ...
+    def at(self, a: NDArray | _Host, indices: Any, b: ArrayLike | None = None, /) -> None: ...
 
 abs: ufunc
 absolute: ufunc
@@ -705,18 +831,28 @@ bitwise_left_shift: ufunc
 bitwise_or: ufunc
 bitwise_right_shift: ufunc
 bitwise_xor: ufunc
+cbrt: ufunc
 ceil: ufunc
 conj: ufunc
 conjugate: ufunc
 copysign: ufunc
 cos: ufunc
 cosh: ufunc
+degrees: ufunc
 divide: ufunc
 equal: ufunc
+erf: ufunc
+erfc: ufunc
 exp: ufunc
+exp2: ufunc
 expm1: ufunc
+fabs: ufunc
 floor: ufunc
 floor_divide: ufunc
+fmax: ufunc
+fmin: ufunc
+fmod: ufunc
+gammaln: ufunc
 greater: ufunc
 greater_equal: ufunc
 hypot: ufunc
@@ -745,6 +881,7 @@ not_equal: ufunc
 positive: ufunc
 pow: ufunc
 power: ufunc
+radians: ufunc
 reciprocal: ufunc
 remainder: ufunc
 right_shift: ufunc
@@ -761,6 +898,9 @@ tanh: ufunc
 trunc: ufunc
 
 # For the parts of ndres that are written in Python
+
+_abs_squared: ufunc
+_complex: ufunc
 
 def _opencl_problem() -> str | None: ...
 def _clblast_problem() -> str | None: ...
@@ -786,3 +926,18 @@ def _restride(
 ) -> NDArray: ...
 def _storage_id(x: NDArray, /) -> int: ...
 def _is_scalar(x: object, /) -> _Bool: ...
+def _is_accelerator(x: object, /) -> _Bool: ...
+def _find_true(mask: NDArray, /) -> NDArray: ...
+def _below(index: NDArray, length: int, /) -> NDArray: ...
+def _add_member(type: type, name: str, member: object, /) -> None: ...
+def _retype_dlpack(capsule: object, old: int, new: int, /) -> _Bool: ...
+def _routine(
+    name: str,
+    combine: str | None,
+    constant: int,
+    items: int,
+    arrays: tuple[NDArray, ...],
+    outputs: int,
+    numbers: _Shape,
+    /,
+) -> None: ...
