@@ -143,6 +143,21 @@ def test_work_that_follows_a_reduction_sees_its_own_row(shape):
         np.testing.assert_allclose(program(nd, nd.array(host), axis), expected, atol=1e-10)
 
 
+def test_many_short_axes():
+    shape = (2, 3, 2, 2, 2, 3, 2, 2, 2, 2, 2, 2, 2, 2)
+    host = whole_numbers(shape, "float32")
+    small = whole_numbers([n if i % 2 else 1 for i, n in enumerate(shape)], "float32", seed=1)
+    x, other = nd.array(host), nd.array(small)
+    flip = (slice(None), slice(None, None, -1)) * 7
+    np.testing.assert_array_equal(x[flip] * other + x, host[flip] * small + host)
+    np.testing.assert_array_equal((x[flip] * other).argmax(), (host[flip] * small).argmax())
+    for axes in (3,), (0, 2, 4, 6, 8, 10, 12), tuple(range(2, 14)):
+        np.testing.assert_array_equal((x * other).sum(axis=axes), (host * small).sum(axis=axes))
+    x[flip] += other
+    host[flip] += small
+    np.testing.assert_array_equal(x, host)
+
+
 def test_operands_that_swap_are_read_before_either_is_written():
     first, second = whole_numbers(50000, "float32"), whole_numbers(50000, "float32", seed=1)
     a, b = nd.array(first), nd.array(second)

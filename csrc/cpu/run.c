@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "base/threads.h"
+#include "cpu/merge.h"
 #include "cpu/worker.h"
 #include "memory/pool.h"
 
@@ -18,6 +19,8 @@
 #define WORK_PER_TASK 100000
 #define TASKS_PER_THREAD 32
 
+#define SMALL_TILE 48
+#define MANY_TILES 32
 #define ENOUGH_BLOCKS 64
 #define PIECE_BYTES 65536     /* the least of one value that is worth a piece */
 #define ROW_BYTES (512 << 10) /* what a worker can expect to find in its cache again */
@@ -27,6 +30,7 @@
 typedef struct workspace {
     struct workspace *next_spare;
     nd_program program;
+    nd_merged merged;
     _Alignas(64) char scratch[];
 } workspace;
 
@@ -143,11 +147,22 @@ static int64_t place_partials(job *j, uintptr_t start) {
     return (int64_t)(next - start);
 }
 
+static void choose_tiles(workspace *space, const nd_kernel *kernel) {
+    nd_tiling *tiling = &space->program.tiling;
+    nd_tiling_choose(kernel, tiling);
+    if (tiling->height * tiling->width < SMALL_TILE &&
+        tiling->blocks * tiling->tiles_per_block >= MANY_TILES &&
+        nd_merge_axes(kernel, &space->merged)) {
+        kernel = &space->merged.kernel;
+        nd_tiling_choose(kernel, tiling);
+    }
+    space->program.kernel = kernel;
+}
+
 /* Returns the work of the whole kernel. */
 static double plan(nd_program *program, job *j) {
     const nd_kernel *kernel = program->kernel;
     nd_tiling *tiling = &program->tiling;
-    nd_tiling_choose(kernel, tiling);
     j->program = program;
     j->pieces = count_pieces(kernel, tiling);
     j->rows_per_block = (tiling->down < kernel->kept ? tiling->height : 1) *
@@ -205,7 +220,7 @@ nd_status nd_cpu_run(nd_device *device, const nd_kernel *kernel) {
         spare_workspaces = space->next_spare;
     else if (!(space = aligned_alloc(_Alignof(workspace), sizeof *space + own_bytes)))
         return nd_fail_no_memory();
-    space->program.kernel = kernel;
+    choose_tiles(space, kernel);
     nd_status status = run_in(device, space, own_bytes);
     space->next_spare = spare_workspaces;
     spare_workspaces = space;

@@ -68,24 +68,38 @@ static int64_t elements_per_jump(tile t, int64_t down, int64_t across) {
     return coarse <= fine * run + LINE_BYTES ? t.height * t.width : run;
 }
 
+static bool is_gathered(const nd_operand *operand) {
+    return operand->reach.low != operand->reach.high;
+}
+
 static float operand_cost(const nd_operand *operand, float jump_cycles, tile t) {
     int size = nd_dtype_size(operand->dtype);
     int64_t down = t.height > 1 ? operand->strides[t.down] : 0;
     int64_t across = operand->strides[t.across];
-    if (operand->reach.low != operand->reach.high)
+    if (is_gathered(operand))
         return across == size ? 6 / (float)t.width : 2;
     if (down == 0 && across == 0)
         return 0;
     float cost = jump_cycles / (float)elements_per_jump(t, nd_abs(down), nd_abs(across));
     if (nd_patch_is_dense(t.height, t.width, down, across, size))
         return cost;
-    float copying = (float)size / 14 + 3 / (float)t.width;
+    float copying = (float)size / 14 + (across == 0 ? 1.2F : 3) / (float)t.width;
     if (across == 0 || across == size)
         return cost + copying;
     if (down == size && t.height >= 4 && t.width >= 4)
         return cost + nd_max(2, size) / 7.0F + copying;
     float picking = copying + (nd_abs(across) <= 4 * size ? 0.3F : 1.5F);
     return cost + (down == 0 && t.height > 1 ? copying + picking / (float)t.height : picking);
+}
+
+/* How many successive tiles have the same elements of the operand, which are then fetched once. */
+static float reuses(const nd_kernel *kernel, const nd_operand *operand, tile t) {
+    if (t.down == ND_NO_AXIS || t.width < kernel->shape[t.across] || is_gathered(operand))
+        return 1;
+    for (int axis = t.down; axis < kernel->ndim; axis++)
+        if (axis != t.across && operand->strides[axis] != 0)
+            return 1;
+    return (float)kernel->shape[t.down] / (float)t.height;
 }
 
 static float reduction_cost(const search *s, tile t) {
@@ -122,7 +136,8 @@ static void consider(search *s, tile t) {
     float cost =
         (TILE_CYCLES + NODE_CYCLES * (float)kernel->node_count) / (float)(t.height * t.width);
     for (int i = 0; i < kernel->operand_count; i++)
-        cost += operand_cost(&kernel->operands[i], s->jump_cycles[i], t) * s->visits[i];
+        cost += operand_cost(&kernel->operands[i], s->jump_cycles[i], t) * s->visits[i] /
+                reuses(kernel, &kernel->operands[i], t);
     if (t.height * t.width > 2 * s->capacity)
         cost += (float)(kernel->node_count * s->widest) / 64;
     if (s->reductions > 0)

@@ -56,19 +56,19 @@ void nd_total_add(const nd_program *program, const nd_total *total, char *state,
     int64_t lanes = lane_count(program, tile->height, tile->width);
     int64_t count = tile->height * tile->width;
     int64_t width = lanes == 1 ? count : tile->width; /* of what is folded */
-nd_leaders leaders = nd_total_lanes(total, state);
- bool starts = total->pairwise ? tile->ordinal % RUN == 0 : tile->ordinal == 0;
+    nd_leaders leaders = nd_total_lanes(total, state);
+    bool starts = total->pairwise ? tile->ordinal % RUN == 0 : tile->ordinal == 0;
     if (starts && tile->ordinal > 0)
         carry(total, state, lanes, tile->ordinal / RUN - 1);
     if (starts && !total->yields_position && folds_tiles(program)) {
-total->loops->fold(lanes, width, state, in);
-return;
-}
-if (starts && !total->yields_position && count == lanes) {
-memcpy(state, in, count * total->size);
-return;
-}
-if (starts)
+        total->loops->fold(lanes, width, state, in);
+        return;
+    }
+    if (starts && !total->yields_position && count == lanes) {
+        memcpy(state, in, count * total->size);
+        return;
+    }
+    if (starts)
         nd_loops_fill(state, lanes, &total->identity, total->size);
     if (starts && total->yields_position)
         memset(leaders.positions, 0, lanes * sizeof(int64_t));

@@ -95,9 +95,12 @@ static nd_patch patch_of(const nd_worker *worker, const nd_step *step, char *sta
 
 static void count_offsets(const nd_patch *patch, int64_t *out) {
     nd_patch p = *patch;
-    for (int64_t row = 0; row < p.height; row++)
-        for (int64_t i = 0; i < p.width; i++)
-            *out++ = (int64_t)(uintptr_t)p.start + row * p.down + i * p.across;
+    for (int64_t row = 0; row < p.height; row++) {
+        int64_t offset = (int64_t)(uintptr_t)p.start + row * p.down;
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < p.width; i++, offset += p.across)
+            *out++ = offset;
+    }
 }
 
 static void look_up_rows(const nd_worker *worker, const nd_step *step, nd_patch all) {
