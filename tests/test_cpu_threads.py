@@ -87,3 +87,15 @@ def test_lower_instruction_sets_pass_the_same_tests(name):
     if lowered != run_python(*describe):
         files = [Path(__file__).with_name(f"test_cpu_{part}.py") for part in ("loops", "kernels")]
         run_python("-m", "pytest", "-qx", "-p", "no:cacheprovider", *files, NDRES_CPU_ISA=name)
+
+
+def test_math_functions_come_from_numpy_without_libmvec(tmp_path):
+    (tmp_path / "libmvec.so.1").touch()
+    script = """
+assert np.array_equal(nd.tanh(x), np.tanh(host))
+assert np.array_equal(nd.exp(x[::-1, ::3]), np.exp(host)[::-1, ::3])
+assert np.array_equal(abs(x) ** 1.7, abs(host) ** np.full_like(host, 1.7))
+assert np.array_equal(nd.atan2(2, x[0]), np.atan2(np.full_like(host[0], 2), host[0]))
+"""
+    search = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("LD_LIBRARY_PATH")]))
+    run_python("-c", PRELUDE + script, LD_LIBRARY_PATH=search)
