@@ -1,16 +1,18 @@
 """Runs random programs on ndres and on NumPy, and compares all that they see.
 
-    python tests/program_runner.py 0 10000 --device cpu --length 60 [--tight] [--no-reads]
+    python tests/program_runner.py 0 10000 --device cpu --length 60 [--mode tight] [--no-reads]
 
 tries seeds 0 to 9999, and prints each failing program, cut down to the lines that matter.
 """
 
 import argparse
 import contextlib
+import contextvars
 import gc
 import random
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from program_writer import Writer
@@ -78,35 +80,42 @@ class Shortage:
         self.device = device
         self.failures = 0
 
-    def tighten(self):
+    def run(self, line, names):
         room = self.random.choice([0, 10_000, 30_000, 60_000, 200_000])
         nd.set_memory_limit(nd.stats(self.device)["live_bytes"] + room, self.device)
-
-    def lift(self):
-        nd.set_memory_limit(None, self.device)
-
-    def run(self, line, names):
-        self.tighten()
         try:
             exec(line, names)
         except MemoryError:
             self.failures += 1
-            self.lift()
+            nd.set_memory_limit(None, self.device)
             exec(line, names)
+        finally:
+            # Blocks close in the shortage, but a borrow needs memory to begin and end.
+            if names["borrows"]:
+                nd.set_memory_limit(None, self.device)
 
-    def guard(self, line):
-        statement = line.lstrip()
-        indent = line[: -len(statement)]
-        if statement.startswith("with "):
-            return line
-        return f"{indent}shortage.run({statement!r}, globals())"
 
-    @contextlib.contextmanager
-    def borrow(self, manager, host):
-        self.lift()
-        with manager.borrow(host) as x:
-            yield x
-            self.lift()
+class Relay:
+    """Hands each line to one of a few threads, each of which has a tape of its own."""
+
+    threads = [ThreadPoolExecutor(1) for _ in range(3)]
+
+    def __init__(self, seed, device):
+        self.random = random.Random(seed)
+
+    def run(self, line, names):
+        thread = self.random.choice(self.threads)
+        thread.submit(contextvars.copy_context().run, exec, line, names).result()
+
+
+MODES = {"plain": lambda seed, device: None, "tight": Shortage, "threads": Relay}
+
+
+def through_mode(line):
+    statement = line.lstrip()
+    if statement.startswith("with "):
+        return line
+    return f"{line[: -len(statement)]}mode.run({statement!r}, globals())"
 
 
 def expected_of(lines):
@@ -116,13 +125,13 @@ def expected_of(lines):
     return seen
 
 
-def seen_by_ndres(lines, device, shortage):
+def seen_by_ndres(lines, device, mode=None):
     seen = []
     with nd.NDManager(device) as manager, warnings.catch_warnings(action="ignore"):
         names = ndres_names(seen, manager)
-        if shortage:
-            names |= {"shortage": shortage, "borrow": lambda host: shortage.borrow(manager, host)}
-            lines = map(shortage.guard, lines)
+        if mode:
+            names |= {"mode": mode, "borrows": any("borrow(" in line for line in lines)}
+            lines = map(through_mode, lines)
         try:
             exec("\n".join(lines), names)
         finally:
@@ -135,12 +144,12 @@ def live_bytes():
     return sum(nd.stats(device)["live_bytes"] for device in nd.devices())
 
 
-def fault_of(lines, device, shortage=None):
+def fault_of(lines, device, mode=None):
     """What ndres does wrong with this program, or None."""
     expected = expected_of(lines)
     before = live_bytes()
     try:
-        actual = seen_by_ndres(lines, device, shortage)
+        actual = seen_by_ndres(lines, device, mode)
     except Exception as error:
         return f"{type(error).__name__}: {error}"
     for (line, wanted), (_, got) in zip(expected, actual, strict=True):
@@ -170,11 +179,11 @@ def shrink(lines, find_fault):
     return lines
 
 
-def check(seed, device, length, *, tight=False, reads=True):
+def check(seed, device, length, mode="plain", reads=True):
     """None, or a report with the source of the failing program."""
 
     def find_fault(lines):
-        return fault_of(lines, device, Shortage(seed, device) if tight else None)
+        return fault_of(lines, device, MODES[mode](seed, device))
 
     lines = write_program(seed, length, reads)
     fault = find_fault(lines)
@@ -190,14 +199,12 @@ def main():
     parser.add_argument("end", type=int)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--length", type=int, default=40, help="lines of each program")
-    parser.add_argument("--tight", action="store_true", help="run under a memory limit")
+    parser.add_argument("--mode", choices=MODES, default="plain")
     parser.add_argument("--no-reads", action="store_true", help="read only at the end")
     options = parser.parse_args()
     failures = 0
     for seed in range(options.first, options.end):
-        report = check(
-            seed, options.device, options.length, tight=options.tight, reads=not options.no_reads
-        )
+        report = check(seed, options.device, options.length, options.mode, not options.no_reads)
         if report:
             print(report, end="\n\n", flush=True)
             failures += 1

@@ -6,7 +6,8 @@ import warnings
 
 import numpy as np
 import pytest
-from oracle import Counter, assert_like_numpy, sample
+from numpy.testing import overrides
+from oracle import Counter, assert_like_numpy, outcome_of, sample
 
 import ndres as nd
 
@@ -124,6 +125,38 @@ def test_numpys_ufuncs_and_their_methods_work(device):
         exact=False,
         **OPERANDS,
     )
+
+
+ARGUMENTS = ["m", "v", "n", "z", "v[0]", "v[:0]", "m, m", "v, v", "m, n", "n, n", "m, 1", "v, 2"]
+ARGUMENTS += ["m, axis=0", "m, 0, 1", "m, n, 1", "v, v, v", "m, n, m[0]", "m.T[::-1], out=m"]
+
+LEFT_OUT = ["save", "load", "from"]  # take a file
+LEFT_OUT += ["empty", "reciprocal", "may_share"]  # may give arbitrary values
+LEFT_OUT += ["array_repr", "broadcast_arrays", "matmul"]  # name the type; have quirks
+LEFT_OUT += ["roots"]  # looks for arrays among the elements
+
+
+def test_whatever_numpy_can_hand_over_works(device):
+    functions = overrides.get_overridable_numpy_array_functions()
+    functions |= overrides.get_overridable_numpy_ufuncs()
+    names = [
+        f"{module.__name__.replace('numpy', 'np')}.{name}"
+        for module in (np, np.linalg, np.fft)
+        for name in sorted({function.__name__ for function in functions})
+        if getattr(module, name, None) in functions
+        and not name.startswith(tuple(LEFT_OUT))
+        and "like :" not in getattr(module, name).__doc__  # handed over only if that is given
+        and (device == "cpu" or not hasattr(nd, name))  # each would be compiled
+    ]
+
+    def numpy_takes(source):
+        copies = {name: host.copy() for name, host in OPERANDS.items()}
+        return not isinstance(outcome_of(source, {"np": np, **copies}), Exception)
+
+    sources = [f"r = {name}({given}); r" for name in names for given in ARGUMENTS]
+    sources = list(filter(numpy_takes, sources))
+    assert len(sources) > 1000
+    assert_like_numpy(sources, exact=False, strides=False, **OPERANDS)
 
 
 def test_writes_are_carried_back(device):

@@ -111,6 +111,7 @@ def test_the_dtype_argument_selects_the_loop(cpu):
     sources = [f"xp.{name}({x}, {x}, dtype='{dtype}')" for name in names for x, dtype in forms]
     names = ["sqrt", "negative", "abs", "isnan", "floor"]
     sources += [f"xp.{name}({x}, dtype='{dtype}')" for name in names for x, dtype in forms]
+    sources.remove("xp.abs(complex128s, dtype='float32')")  # which only NumPy refuses
     assert_like_numpy(sources, exact=False, **one_of_each(3))
 
 

@@ -5,13 +5,15 @@ import pytest
 from oracle import Counter, run_python, sample
 
 import ndres as nd
-from ndres._cli.programs import PROGRAMS
+from ndres._cli.programs import PROGRAMS as REGISTERED
 
+PROGRAMS = {name: program for name, (program, _) in REGISTERED.items()}
 FUSED = ["polynomial", "gelu", "haversine", "softmax", "layer_norm", "adam_step"]
 
 
 def operands_of(name, size=100_000):
-    hosts = PROGRAMS[name].inputs(np.random.default_rng(0), size, np.float32)
+    _, inputs = REGISTERED[name]
+    hosts = inputs(np.random.default_rng(0), size, np.float32)
     return hosts, [nd.array(host) for host in hosts]
 
 

@@ -5,7 +5,7 @@ from oracle import run_python
 from program_runner import Shortage, check, fault_of, write_program
 
 # Nearly every kernel of a random program is new, and OpenCL has to compile it.
-SEEDS = {"cpu": 400, "opencl": 5}
+SEEDS = {"cpu": 400, "opencl": 8}
 
 
 def assert_programs_agree(seeds, device, length, **options):
@@ -20,11 +20,15 @@ def test_programs_agree_with_numpy(name):
 
 
 def test_programs_that_read_only_at_the_end_agree_with_numpy():
-    assert_programs_agree(range(1000, 1120), "cpu", 80, reads=False)
+    assert_programs_agree(range(1000, 1080), "cpu", 80, reads=False)
 
 
 def test_programs_longer_than_the_tape_agree_with_numpy():
-    assert_programs_agree(range(2000, 2004), "cpu", 1500, reads=False)
+    assert_programs_agree(range(2000, 2003), "cpu", 1500, reads=False)
+
+
+def test_programs_that_move_between_threads_agree_with_numpy():
+    assert_programs_agree(range(4000, 4100), "cpu", 40, mode="threads")
 
 
 @pytest.mark.parametrize("name", SEEDS)

@@ -79,7 +79,7 @@ def test_closing_under_other_threads_raises_or_gives_the_value(device):
 def test_threads_run_programs_side_by_side():
     programs = [write_program(seed, 40) for seed in range(3000, 3064)]
     with ThreadPoolExecutor(8) as pool:
-        outcomes = list(pool.map(lambda lines: seen_by_ndres(lines, "cpu", None), programs))
+        outcomes = list(pool.map(lambda lines: seen_by_ndres(lines, "cpu"), programs))
     for lines, seen in zip(programs, outcomes, strict=True):
         for (_, actual), (_, expected) in zip(seen, expected_of(lines), strict=True):
             np.testing.assert_array_equal(actual, expected)

@@ -101,7 +101,7 @@ def random_keys(items, count):
 
 BASIC = ["0", "-1", "3", "4", "-7", "np.int8(1)", ":", ":", "1:", "::-1", "-2::-2", "3:1", "1:99:3"]
 BASIC += ["None", "...", "-99:2", "::2**62"]
-ADVANCED = ["[0, 2]", "[[1], [-1]]", "[]", "xp.array([3, 3])", "np.array([1, 0], 'uint8')", "[9]"]
+ADVANCED = ["[0, 2]", "[[1], [-1]]", "[]", "xp.array([3, 3])", "np.array([1, 0], 'uint8')"]
 ADVANCED += ["x[0, 0, 1]", "True", "False", "[True, False, True, True]", "x[0] > 9"]
 
 
@@ -113,7 +113,7 @@ def test_basic_keys_give_views_and_take_stores(cpu):
 
 def test_keys_with_arrays_give_copies_and_take_stores(cpu):
     keys = random_keys(BASIC[:3] + BASIC[6:10] + ["None", "..."] + ADVANCED, 600)
-    keys += ["x > 50", "x[..., 0] > 50", "x > 500", "x / 2", "[0.5]"]
+    keys += ["x > 50", "x[..., 0] > 50", "x > 500", "x / 2", "[0.5]", "[9]", "0, [-6]"]
     sources = [f"r = x[{key}]; x += 1; r" for key in keys]
     sources += [f"x[{key}] = -1; x" for key in keys]
     sources += [f"x[{key}] *= 2; x" for key in keys]
