@@ -170,7 +170,6 @@ class Writer:
         return f"{low + span - 1}:{low - 1 if low else ''}:{step}"
 
     def sliced(self, source):
-        require(isinstance(self.value(source), np.ndarray))
         keys = []
         for length in self.value(source).shape:
             if self.chance(0.05):
@@ -253,7 +252,7 @@ class Writer:
         real = x.dtype.kind != "c"
         kind = self.random.choice("bbbbbbouucwmk")
         if kind == "u" and real:
-            form = self.random.choice(["(-{})", "abs({})", "({} ** 2)", "xp.floor({})"])
+            form = self.random.choice(["(-{})", "abs({})", "xp.square({})", "xp.floor({})"])
             require(x.dtype != bool)
             return form.format(source)
         if kind == "c":

@@ -235,6 +235,7 @@ def test_what_ndres_has_itself_needs_no_fallback(device):
     sources += [f"np.{name}(m)" for name in ("zeros_like", "transpose", "ravel", "real", "flip")]
     sources += """
         np.sum(m, axis=0, keepdims=True)
+        np.sum(m, dtype=None, out=None, keepdims=np._NoValue)
         np.var(m, 0, None, None, 1, True)
         np.max(m, 0, None, True)
         np.argmax(m, 0, keepdims=True)

@@ -144,6 +144,23 @@ def test_closing_completes_when_kept_work_finds_no_memory(device, allow_only):
     np.testing.assert_array_equal(kept.to_numpy(), sample(SIZE) * 2)
 
 
+def test_a_kernel_that_fails_spoils_only_what_depends_on_it():
+    source = """
+        import pytest
+        pocl = next(device for device in nd.devices() if "Portable" in device.platform)
+        x = nd.array(np.ones(10_000, "float32"), device=pocl)
+        failed = nd.atanh(x)
+        dependant, unrelated = failed[::-1] * 2, x[:50] + 1
+        nd.sync()
+        for spoilt in (failed, dependant, failed + 1, failed[[0]], failed @ x):
+            with pytest.raises(nd.DeviceError, match="atanh"):
+                spoilt.to_numpy()
+        assert "DeviceError" in repr(failed)
+        assert unrelated.tolist() == [2] * 50 and (x[:50] + 2).tolist() == [3] * 50
+    """
+    run_python(source, POCL_EXTRA_BUILD_FLAGS="-D_cl_atanh=missing")  # which then cannot link
+
+
 def test_the_pool_levels_off_under_rising_sizes(device):
     nd.trim(device)
     counter = Counter(device)

@@ -173,6 +173,7 @@ def test_an_element_is_an_immutable_snapshot(device):
         t = a[1]; u = t; t += 0.5; t, u
         t = a[1, ...]; t += 1; t
         t = a[1]; t[...] = 0; t
+        t = a[1]; u = t[...]; u += 1; t, u
         items = list(a); a[:] = 0; items
         t = a.sum(); log = [t]; t += 1; log.append(t); t += 1; log + [t]
         """,

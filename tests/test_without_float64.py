@@ -72,6 +72,9 @@ def float64_operands_keep_every_bit(device):
         xp.linspace(0, 1, 7, dtype='float64')
         d[1:, ::2] += d[:-1, ::2]; d
         d[d > 3] = 0.1; d
+        d[[3, 1, 3]] = d[:3]; d
+        d[[5, -2], ::-1]
+        d[d > 3]
         d[::2] = x[0]; d
         y = x + 1; x += d; y
         np.sort(d)

@@ -1,5 +1,15 @@
 #include "python/arguments.h"
 
+/* The default of NumPy's `keepdims`, which code that wraps NumPy passes on. It is true. */
+static PyObject *no_value;
+
+int ndpy_arguments_init(PyObject *module) {
+    PyObject *numpy = PyImport_ImportModule("numpy");
+    no_value = numpy ? PyObject_GetAttrString(numpy, "_NoValue") : NULL;
+    Py_XDECREF(numpy);
+    return no_value ? 0 : -1;
+}
+
 static int find_keyword(const ndpy_signature *signature, PyObject *keyword) {
     const char *text = PyUnicode_AsUTF8(keyword);
     if (!text)
@@ -33,7 +43,7 @@ int ndpy_parse(const ndpy_signature *signature, NDPY_PARAMETERS, PyObject **valu
         values[i] = args[nargs + k];
     }
     for (int i = 0; i < count; i++) {
-        if (i >= signature->required && values[i] == Py_None)
+        if (i >= signature->required && (values[i] == Py_None || values[i] == no_value))
             values[i] = NULL;
         if (i < signature->required && !values[i]) {
             PyErr_Format(PyExc_TypeError, "%s() is missing its argument '%s'", signature->function,

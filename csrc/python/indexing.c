@@ -116,7 +116,7 @@ static ndpy_key items_of(PyObject *const *key) {
 }
 
 /* A snapshot, so that `a[0], a[1] = a[1], a[0]` swaps. */
-static PyObject *element_of(ndpy_array *self, nd_view *element) {
+static PyObject *element_of(ndpy_array *self, nd_view *element, unsigned flags) {
     if (ndpy_array_check_open(self) < 0)
         return NULL;
     element->storage = self->view.storage;
@@ -124,7 +124,7 @@ static PyObject *element_of(ndpy_array *self, nd_view *element) {
         ndpy_array_new(self->device, element->dtype, 0, NULL, NULL, (PyObject *)self);
     if (!copy)
         return NULL;
-    copy->flags = NDPY_SCALAR;
+    copy->flags = flags;
     return (PyObject *)ndpy_array_if_ok(copy, nd_engine_copy(element, &copy->view));
 }
 
@@ -138,7 +138,11 @@ static PyObject *get_item(PyObject *object, PyObject *key) {
         return NULL;
     if (kind == NDPY_KEY_ADVANCED)
         return ndpy_get_advanced(self, items_of(&key));
-    return s.is_element ? element_of(self, &s.view) : ndpy_array_view(self, &s.view, 0);
+    if (s.is_element)
+        return element_of(self, &s.view, NDPY_SCALAR);
+    if (s.view.ndim == 0 && ndpy_flags_scalar(self->flags)) /* scalar[...] is a new array */
+        return element_of(self, &s.view, 0);
+    return ndpy_array_view(self, &s.view, 0);
 }
 
 ndpy_array *ndpy_read_value(PyObject *value, nd_dtype dtype, nd_device *device) {

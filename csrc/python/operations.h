@@ -6,6 +6,7 @@
 #include "python/dtypes.h"
 
 /* Each adds its functions to the module, and its methods to NDArray. */
+int ndpy_arguments_init(PyObject *module);
 int ndpy_conversions_init(PyObject *module);
 int ndpy_creation_init(PyObject *module);
 int ndpy_ranges_init(PyObject *module);
