@@ -147,7 +147,7 @@ def test_closing_completes_when_kept_work_finds_no_memory(device, allow_only):
 def test_a_kernel_that_fails_spoils_only_what_depends_on_it():
     source = """
         import pytest
-        pocl = next(device for device in nd.devices() if "Portable" in device.platform)
+        pocl = next(device for device in nd.devices() if "Portable" in device.description)
         x = nd.array(np.ones(10_000, "float32"), device=pocl)
         failed = nd.atanh(x)
         dependant, unrelated = failed[::-1] * 2, x[:50] + 1
