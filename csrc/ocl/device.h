@@ -62,7 +62,6 @@ nd_status nd_ocl_run(nd_device *base, const nd_kernel *kernel);
 
 /* product.c */
 nd_status nd_ocl_multiply(nd_device *base, const nd_product *product);
-nd_status nd_ocl_multiply(nd_device *device, const nd_product *product);
 
 /* routines.c */
-nd_status nd_ocl_run_routine(nd_device *device, const nd_routine *routine);
+nd_status nd_ocl_run_routine(nd_device *base, const nd_routine *routine);
