@@ -219,6 +219,11 @@ def test_bench_refuses_a_bad_size(command, capsys, size):
     assert f"at least {bench.SMALLEST_SIZE}" in capsys.readouterr().err
 
 
+def test_programs_refuse_a_size_that_only_the_sweep_takes(command):
+    status, _, error = command("bench", "--sizes", "16", "--peers")
+    assert status == 2 and f"at least {bench.SMALLEST_PROGRAM_SIZE}" in error
+
+
 def test_a_result_of_another_dtype_is_wrong():
     assert relative_error(np.ones(3), np.ones(3), np.float32) == np.inf
 

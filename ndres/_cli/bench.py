@@ -13,16 +13,17 @@ from statistics import geometric_mean
 import numpy as np
 
 import ndres as nd
-from ndres._cli import overheads
+from ndres._cli import overheads, sweep
 from ndres._cli.info import find_device
 from ndres._cli.libraries import PEERS, Library, Ndres
 from ndres._cli.measure import Measurement, measure, reference_outputs
 from ndres._cli.output import CommandError, Table, format_bytes, format_seconds
 from ndres._cli.programs import PROGRAMS
 
-PARTS = ["programs", "small", "copy"]
+PARTS = ["programs", "small", "copy", "sweep"]
 SIZES = [100_000, 1_000_000, 10_000_000]
-SMALLEST_SIZE = 1000
+SMALLEST_SIZE = 16
+SMALLEST_PROGRAM_SIZE = 1000
 RIVALS = {"numpy": "NumPy", "best": "the fastest peer"}
 
 # The error allowed, over the largest value of an output. Peers get more, since some add up long
@@ -52,10 +53,11 @@ def parse_size(text: str) -> int:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--device", help="where ndres runs; beside OpenCL, peers use a GPU if they have one")
-    add("--parts", nargs="+", choices=PARTS, help="default: all, unless --programs is given")
+    add("--parts", nargs="+", choices=PARTS, help="default: all but the sweep")
     add("--programs", nargs="+", choices=list(PROGRAMS), metavar="NAME", help=", ".join(PROGRAMS))
-    add("--sizes", nargs="+", type=parse_size, default=SIZES, help="default: 1e5 1e6 1e7")
-    add("--dtypes", nargs="+", choices=list(TOLERANCE), default=list(TOLERANCE))
+    add("--functions", nargs="+", metavar="NAME", help="to sweep, such as sort, fft.rfft, indexing")
+    add("--sizes", nargs="+", type=parse_size, help="default: 1e5 1e6 1e7; to sweep, 16 1e4 1e7")
+    add("--dtypes", nargs="+", choices=list(TOLERANCE), help="default: both; to sweep, the wider")
     add("--peers", nargs="*", choices=list(PEERS), help="default: those that are installed")
     add("--seconds", type=float, default=0.1, help="how long to repeat each timing; default: 0.1")
 
@@ -130,6 +132,8 @@ def summarise(comparisons: list[Comparison]) -> None:
 
 def time_programs(ndres: Ndres, peers: list[Library], options: argparse.Namespace) -> list[str]:
     """Returns the cases with a wrong result."""
+    if min(options.sizes or SIZES) < SMALLEST_PROGRAM_SIZE:
+        raise CommandError(f"programs need sizes of at least {SMALLEST_PROGRAM_SIZE}")
     on_opencl = ndres.device != "cpu"
     print(LEGEND + (f"\n{FIRST_RUN_LEGEND}" if on_opencl else ""))
     columns = {"program": max(map(len, PROGRAMS)), **{each.name: 7 for each in [ndres, *peers]}}
@@ -137,7 +141,7 @@ def time_programs(ndres: Ndres, peers: list[Library], options: argparse.Namespac
     columns |= {"first": 7, "built": 0} if on_opencl else {}
     names = options.programs or list(PROGRAMS)
     comparisons = []
-    for dtype, size in itertools.product(options.dtypes, options.sizes):
+    for dtype, size in itertools.product(options.dtypes or TOLERANCE, options.sizes or SIZES):
         print(f"\n{dtype}, {size:,} elements")
         table = Table({**columns, "": 0})
         for name in names:
@@ -150,6 +154,19 @@ def time_programs(ndres: Ndres, peers: list[Library], options: argparse.Namespac
     return [fault for comparison in comparisons for fault in comparison.faults()]
 
 
+def time_functions(ndres: Ndres, options: argparse.Namespace) -> list[str]:
+    """Returns the calls with a wrong result."""
+    calls = sweep.choose_calls(options.functions)
+    print(sweep.LEGEND)
+    dtypes = options.dtypes or ["float64" if ndres.device.has_float64 else "float32"]
+    wrong = []
+    for dtype, size in itertools.product(dtypes, options.sizes or sweep.SIZES):
+        # The reference is NumPy in the same dtype, and there are too many calls to linger on one.
+        tolerance, seconds = TOLERANCE[dtype] * PEER_SLACK, options.seconds / 10
+        wrong += sweep.time_calls(ndres, calls, dtype, size, seconds, tolerance)
+    return wrong
+
+
 def run(options: argparse.Namespace) -> bool:
     if not 0 <= options.seconds < math.inf:
         raise CommandError(f"--seconds cannot be {options.seconds}")
@@ -158,14 +175,17 @@ def run(options: argparse.Namespace) -> bool:
     for library in [ndres, *peers]:
         print(library.name, library.description)
 
-    parts = options.parts or (["programs"] if options.programs else PARTS)
+    named = ["programs"] * bool(options.programs) + ["sweep"] * bool(options.functions)
+    parts = options.parts or named or [part for part in PARTS if part != "sweep"]
     wrong = []
     if "programs" in parts:
         wrong += time_programs(ndres, peers, options)
     if "small" in parts:
         wrong += overheads.time_small_cases(ndres, options.seconds)
     if "copy" in parts:
-        overheads.time_copies(ndres, peers, max(options.sizes), options.seconds)
+        overheads.time_copies(ndres, peers, max(options.sizes or SIZES), options.seconds)
+    if "sweep" in parts:
+        wrong += time_functions(ndres, options)
     for case in wrong:
         print(f"WRONG: {case}")
     return not wrong
