@@ -184,3 +184,15 @@ def test_closing_runs_only_the_work_that_holds_the_scopes_memory(device):
     assert kept.nbytes <= counter["live_bytes"] < kept.nbytes + x.nbytes
     np.testing.assert_array_equal(kept.to_numpy(), sample(10_000) + 1)
     np.testing.assert_array_equal(unrelated.to_numpy(), sample(20_000) + 1)
+
+
+def test_merging_the_axes_of_a_pending_value_does_not_store_it(device):
+    h, row = np.arange(120_000).reshape(40, 50, 60) % 7, np.arange(60)
+    x, v = nd.array(h), nd.array(row)
+    nd.sync()
+    nd.trim()
+    live = nd.stats()["live_bytes"]
+    place, sums = ((x * v).ravel() + 1).argmax(), (x * v).reshape(40, -1).sum(axis=1)
+    assert int(place) == (h * row).argmax()
+    assert sums.tolist() == (h * row).sum(axis=(1, 2)).tolist()
+    assert nd.stats()["peak_bytes"] - live < h.nbytes / 10

@@ -723,3 +723,18 @@ def check_separate_memory():
 
 def test_a_device_with_its_own_memory_uploads_and_writes_back_what_changed():
     run_masked("unified", check_separate_memory)
+
+
+def test_work_that_cannot_run_when_a_borrow_ends_never_sees_later_values():
+    h = np.ones(100_000)
+    with nd.NDManager("cpu") as m:
+        try:
+            with pytest.raises(MemoryError), m.borrow(h) as x:
+                y = x + 1
+                nd.set_memory_limit(nd.stats()["live_bytes"])
+        finally:
+            nd.set_memory_limit(None)
+        h[:] = 7
+        with pytest.raises(nd.DeviceError, match="borrowed array went back"):
+            y.to_numpy()
+        assert float(x.sum()) == 700_000

@@ -104,6 +104,10 @@ void nd_handle_drop(nd_storage *storage);
  * the scope began. Never fails and is never interrupted: what cannot run stays pending. */
 void nd_engine_settle(uint64_t since);
 
+/* For storage that has become shared although work on it could not be run: drops that work, and
+ * poisons what it would have written, rather than let it read other values later. */
+void nd_engine_give_up(nd_storage *storage, const char *reason);
+
 /* Begins an export, which is a handle that makes the storage shared. On return nothing is pending
  * on it, and `storage->host` is its address. ND_ERR_BUFFER if the host cannot address the device.
  */

@@ -98,6 +98,46 @@ bool nd_args_identical(const nd_op *op, const nd_arg *a, const nd_arg *b) {
            nd_dims_equal(op->ndim, a->strides, b->strides);
 }
 
+static void split_axis(nd_op *op, int axis, int64_t inner) {
+    int64_t *rows[ND_MAX_ARITY + 2] = {op->shape, op->out.strides};
+    int count = 2;
+    for (int i = 0; i < op->arity; i++)
+        if (op->in[i].kind != ND_ARG_SCALAR)
+            rows[count++] = op->in[i].strides;
+    for (int i = 0; i < count; i++) {
+        for (int moved = op->ndim; moved > axis; moved--)
+            rows[i][moved] = rows[i][moved - 1];
+        rows[i][axis] = i == 0 ? rows[i][axis] / inner : rows[i][axis] * inner;
+    }
+    op->shape[axis + 1] = inner;
+    nd_axes before = ((nd_axes)2 << axis) - 1;
+    op->reduced = (op->reduced & before) | (op->reduced >> axis << (axis + 1));
+    op->ndim++;
+}
+
+/* Makes one split if `arg` calls for it. */
+static bool follow_source(nd_op *op, const nd_arg *arg) {
+    const nd_op *source = arg->storage && !arg->gathered ? arg->storage->last_write : NULL;
+    if (!source || source->ndim < 2 || !source->covers || source->work > ND_WORK_APPLY)
+        return false;
+    for (int axis = 0; axis < op->ndim; axis++) {
+        for (int theirs = 0; theirs < source->ndim; theirs++) {
+            int64_t inner = source->shape[theirs];
+            if (arg->strides[axis] == source->out.strides[theirs] && op->shape[axis] > inner &&
+                op->shape[axis] % inner == 0) {
+                split_axis(op, axis, inner);
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+void nd_op_follow_sources(nd_op *op) {
+    for (int i = 0; i < op->arity;)
+        i += op->ndim >= COMMON_RANK || !follow_source(op, &op->in[i]);
+}
+
 bool nd_op_locate(const nd_op *source, const nd_region *read, nd_mapping *mapping) {
     const int64_t *shape = source->shape;
     const int64_t *strides = source->out.strides;

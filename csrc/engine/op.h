@@ -118,6 +118,10 @@ int64_t nd_arg_elements(const nd_op *op, const nd_arg *arg);
 /* Whether two arguments of `op` are the same elements at every index. */
 bool nd_args_identical(const nd_op *op, const nd_arg *a, const nd_arg *b);
 
+/* Where an input runs across several axes of the pending operation that makes it, as after `ravel`,
+ * splits the axis to match, so that the two can still fuse. Changes nothing else. */
+void nd_op_follow_sources(nd_op *op);
+
 /* From the indices of some loop to those of an operation: loop axis k moves the operation's axis
  * `axis[k]` (none if negative) by `step[k]`, starting from `start`. */
 typedef struct {
@@ -127,5 +131,5 @@ typedef struct {
 } nd_mapping;
 
 /* Finds which index of `source`, an element-wise operation that `covers`, made each element that
- * `read` visits. False if that is no mapping, as when a reshape has merged axes. */
+ * `read` visits. False if that is no mapping, as for a diagonal. */
 bool nd_op_locate(const nd_op *source, const nd_region *read, nd_mapping *mapping);

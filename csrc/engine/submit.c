@@ -111,6 +111,8 @@ static nd_status route(nd_op *op, bool *kept) {
     ND_TRY(claim(tape, op));
     if (touches_shared(op))
         return run_now(op);
+    if (op->work != ND_WORK_PRODUCT)
+        nd_op_follow_sources(op);
     op->out.storage->version++;
     nd_tape_append(tape, op);
     *kept = true;

@@ -239,6 +239,9 @@ void ndpy_lease_end(ndpy_lease *self, ndpy_first_error *error) {
         again = PyErr_ExceptionMatches(PyExc_KeyboardInterrupt);
         ndpy_defer_error(error);
     }
+    if (!self->is_copy && !self->held.view.storage->borrowed)
+        nd_engine_give_up(self->held.view.storage,
+                          "they could not be computed before a borrowed array went back to NumPy");
     if (PyArray_ISWRITEABLE(self->host) && !is_frozen_by_a_lease(self->given))
         PyArray_ENABLEFLAGS(self->given, NPY_ARRAY_WRITEABLE);
     Py_DECREF(self->host);

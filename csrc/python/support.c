@@ -104,6 +104,25 @@ static PyObject *below(PyObject *module, PyObject *args) {
     return Py_NewRef(index);
 }
 
+/* Unlike `empty`, this takes no memory until a kernel writes to it. */
+static PyObject *new_like(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
+    if (nargs != 4 || !ndpy_is_array(args[0]))
+        return PyErr_Format(PyExc_TypeError,
+                            "_new takes an NDArray, a shape, a dtype and an order");
+    ndpy_array *like = (ndpy_array *)args[0];
+    nd_shape shape;
+    nd_dtype dtype;
+    char letter;
+    int order[ND_MAX_RANK];
+    if (ndpy_parse_shape(args[1], &shape) < 0 ||
+        ndpy_parse_dtype(args[2] == Py_None ? NULL : args[2], like->view.dtype, &dtype) < 0 ||
+        ndpy_parse_order(args[3], "CK", &letter) < 0 || ndpy_array_check_open(like) < 0)
+        return NULL;
+    ndpy_order_like(&like->view, letter, order);
+    return (PyObject *)ndpy_array_new(like->device, dtype, shape.ndim, shape.sizes,
+                                      shape.ndim == like->view.ndim ? order : NULL, args[0]);
+}
+
 static PyObject *add_member(PyObject *module, PyObject *args) {
     PyTypeObject *type;
     PyObject *name;
@@ -155,6 +174,8 @@ static PyMethodDef functions[] = {
     {"_find_true", find_true, METH_O, "_find_true(mask): the flat positions of its true elements"},
     {"_below", below, METH_VARARGS,
      "_below(index, length): the index, known from now on to be in range(length)"},
+    {"_new", (PyCFunction)(void (*)(void))new_like, METH_FASTCALL,
+     "_new(like, shape, dtype, order): an array for a result, on that device and with its owner"},
     {"_add_member", add_member, METH_VARARGS,
      "_add_member(type, name, member): gives a C type a method that is written in Python"},
     {"_retype_dlpack", retype_dlpack, METH_VARARGS,
