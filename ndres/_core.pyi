@@ -771,6 +771,9 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /, out: _Out = None) -> NDArray: ...
 
 # Element-wise functions
 
+@overload
+def where(condition: ArrayLike, /) -> tuple[NDArray, ...]: ...
+@overload
 def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> NDArray: ...
 def clip(
     x: ArrayLike, /, min: ArrayLike | None = None, max: ArrayLike | None = None, out: _Out = None
