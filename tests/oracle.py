@@ -71,7 +71,7 @@ def difference(actual, expected, exact=True, strides=True):
         return None if isinstance(actual, kind) else f"{actual!r} for {expected!r}"
     if isinstance(expected, np.ndarray | np.generic) and expected.dtype.name in DTYPES:
         return array_difference(actual, expected, exact, strides)
-    if type(actual) is not type(expected):
+    if type(actual).__name__ != type(expected).__name__:  # named tuples are ndres's own
         return f"{actual!r} for {expected!r}"
     if isinstance(expected, list | tuple) and len(actual) == len(expected):
         found = (difference(*pair, exact, strides) for pair in zip(actual, expected, strict=True))

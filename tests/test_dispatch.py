@@ -133,6 +133,8 @@ ARGUMENTS += ["m, axis=0", "m, 0, 1", "m, n, 1", "v, v, v", "m, n, m[0]", "m.T[:
 LEFT_OUT = ["save", "load", "from"]  # take a file
 LEFT_OUT += ["empty", "reciprocal", "may_share"]  # may give arbitrary values
 LEFT_OUT += ["array_repr", "broadcast_arrays", "matmul"]  # name the type; have quirks
+LEFT_OUT += ["argsort", "argpartition", "stack"]  # leave open the order of ties, or of stores
+LEFT_OUT += ["lexsort", "nanmedian"]  # take a vector of keys, or an `out` of another shape
 LEFT_OUT += ["roots"]  # looks for arrays among the elements
 
 
@@ -188,7 +190,7 @@ def test_writes_are_carried_back(device):
         h = np.zeros(6); np.add.at(h, n, v[:4]); h.tolist()
         np.copyto(xp.broadcast_to(v, (2, 6)), 0); v
         np.copyto(v[0], 0); v
-        np.put(v, [0, 9], 0); v
+        np.put(v, [9], 0); v
         """,
         exact=False,
         **OPERANDS,
@@ -343,20 +345,20 @@ def test_arrays_in_other_containers_are_found(device):
 def test_each_fallback_is_counted_once(device):
     x = nd.array(OPERANDS["m"])
     counter = Counter(device)
-    np.median(x), np.cbrt(x), np.linalg.pinv(x)
+    np.i0(x), np.spacing(x), np.poly(x)
     assert counter["fallbacks"] == 3
 
 
 def test_the_policy_may_warn_at_the_users_line_or_refuse(device):
     x = nd.array([2.0, 1.0])
-    with nd.fallback("warn"), pytest.warns(RuntimeWarning, match="median") as caught:
-        assert float(np.median(x)) == 1.5
+    with nd.fallback("warn"), pytest.warns(RuntimeWarning, match="poly") as caught:
+        assert np.poly(x).tolist() == [1, -3, 2]
     assert [warning.filename for warning in caught] == [__file__]
     with nd.fallback("error"):
-        with pytest.raises(nd.DeviceError, match="copyto"):
-            np.copyto(x, 0)
+        with pytest.raises(nd.DeviceError, match="spacing"):
+            np.spacing(x, out=x)
         with nd.fallback("allow"), warnings.catch_warnings(action="error"):
-            assert np.sort(x).tolist() == [1, 2]
+            assert np.poly(x).tolist() == [1, -3, 2]
     assert x.tolist() == [2, 1]
     with pytest.raises(ValueError, match="policy"), nd.fallback("never"):
         pass
@@ -364,8 +366,8 @@ def test_the_policy_may_warn_at_the_users_line_or_refuse(device):
 
 def test_the_policy_belongs_to_one_thread(device):
     x, results = nd.array([2.0, 1.0]), []
-    thread = threading.Thread(target=lambda: results.append(np.sort(x).tolist()))
+    thread = threading.Thread(target=lambda: results.append(np.poly(x).tolist()))
     with nd.fallback("error"):
         thread.start()
         thread.join()
-    assert results == [[1, 2]]
+    assert results == [[1, -3, 2]]

@@ -10,6 +10,7 @@ from oracle import DTYPES, NUMPY_DTYPES, Counter, assert_like_numpy, sample
 import ndres as nd
 
 FUNCTIONS = sorted({f.__name__ for f in vars(nd).values() if isinstance(f, nd.ufunc)})
+FUNCTIONS = [name for name in FUNCTIONS if hasattr(np, name)]
 UNARY = [name for name in FUNCTIONS if getattr(nd, name).nin == 1]
 BINARY = [name for name in FUNCTIONS if getattr(nd, name).nin == 2]
 ARITHMETIC = ["+", "-", "*", "/", "//", "%", "**", "<<", ">>", "&", "|", "^"]
