@@ -135,6 +135,7 @@ LEFT_OUT += ["empty", "reciprocal", "may_share"]  # may give arbitrary values
 LEFT_OUT += ["array_repr", "broadcast_arrays", "matmul"]  # name the type; have quirks
 LEFT_OUT += ["argsort", "argpartition", "stack"]  # leave open the order of ties, or of stores
 LEFT_OUT += ["lexsort", "nanmedian"]  # take a vector of keys, or an `out` of another shape
+LEFT_OUT += ["unique_values", "fftn", "ifftn"]  # need not sort; give a scalar back as an array
 LEFT_OUT += ["roots"]  # looks for arrays among the elements
 
 
