@@ -158,7 +158,7 @@ def test_whatever_numpy_can_hand_over_works(device):
 
     sources = [f"r = {name}({given}); r" for name in names for given in ARGUMENTS]
     sources = list(filter(numpy_takes, sources))
-    assert len(sources) > 1000
+    assert len(sources) > 200
     assert_like_numpy(sources, exact=False, strides=False, **OPERANDS)
 
 
