@@ -43,7 +43,6 @@ EXCEPTIONS = {
     "pad": ('modes such as "mean"', 'pad(m, 1, "mean")'),
     "histogram": ("named rules for bins, and complex input", 'histogram(m, "auto")'),
     "cross": ("vectors of two elements", "cross(m[:, :2], m[:, 2:])"),
-    "linalg.cross": ("vectors of two elements", "linalg.cross(m[:, :2], m[:, 2:])"),
     "linalg.matrix_power": ("negative powers", "linalg.matrix_power(m, -1)"),
     "searchsorted": ("complex input on OpenCL", "searchsorted(m[0] * 1j, m[1])"),
     **{

@@ -1,11 +1,13 @@
 """Creation functions that are made of the C ones."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
 from ndres import _core
 from ndres._core import Device, NDArray, NDManager
+from ndres._selecting import nonzero
 from ndres._shapes import broadcast_arrays, diagonal_view
 from ndres._support import (
     DTypeLike,
@@ -19,7 +21,8 @@ from ndres._support import (
 )
 
 __all__ = [
-    "diag", "fill_diagonal", "identity", "indices", "logspace", "meshgrid", "tri", "tril", "triu",
+    "diag", "fill_diagonal", "identity", "indices", "logspace", "meshgrid", "tri", "tril",
+    "tril_indices", "triu", "triu_indices",
 ]  # fmt: skip
 
 
@@ -31,6 +34,9 @@ def creating(function: Function) -> Function:
         with self.use():
             return function(*args, **kwargs)
 
+    own = inspect.signature(function)
+    first = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    vars(method)["__signature__"] = own.replace(parameters=[first, *own.parameters.values()])
     _core._add_member(NDManager, function.__name__, method)
     return function
 
@@ -76,6 +82,20 @@ def tri(
     """A matrix with ones on and below the k-th diagonal."""
     like = _core.empty(0, device=device)
     return _below(like, N, N if M is None else M, k).astype(like.dtype if dtype is None else dtype)
+
+
+def tril_indices(
+    n: int, k: int = 0, m: int | None = None, *, device: Device | str | None = None
+) -> tuple[NDArray, ...]:
+    """The rows and columns of the places on and below the k-th diagonal of an n by m matrix."""
+    return nonzero(tri(n, m, k, _core.bool, device=device))
+
+
+def triu_indices(
+    n: int, k: int = 0, m: int | None = None, *, device: Device | str | None = None
+) -> tuple[NDArray, ...]:
+    """The rows and columns of the places on and above the k-th diagonal of an n by m matrix."""
+    return nonzero(~tri(n, m, k - 1, _core.bool, device=device))
 
 
 @creating

@@ -42,10 +42,11 @@ def __dlpack__(
     # Nothing tells the reader of an unversioned capsule that it is read-only.
     unprotected = self.readonly and (max_version or (0,))[0] < 1 and copy is None
     host = np.asarray(self) if on_host(self) and not (copy or unprotected) else self.to_numpy()
-    options = {} if max_version is None or np.__version__ < "2.1" else {"max_version": max_version}
+    versioned = max_version is not None and np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+    options: dict[str, Any] = {"max_version": max_version} if versioned else {}
     if self.dtype != _core.bfloat16:
-        return host.__dlpack__(**options)  # type: ignore[arg-type]
-    capsule = host.view(np.uint16).__dlpack__(**options)  # type: ignore[arg-type]
+        return host.__dlpack__(**options)
+    capsule = host.view(np.uint16).__dlpack__(**options)
     _core._retype_dlpack(capsule, _UNSIGNED, _BFLOAT)
     return capsule
 
@@ -76,7 +77,7 @@ def from_dlpack(
         exporter = _Exporter(x)
         if copy is False and not exporter.on_host:
             raise BufferError("the array is on a device that ndres can only copy from")
-        host = np.from_dlpack(exporter)  # type: ignore[arg-type]
+        host = np.from_dlpack(exporter)
         host = host.view(_core.bfloat16) if exporter.is_bfloat16 else host
         return _core.asarray(host, device=device or "cpu", copy=copy)
     except ValueError as error:

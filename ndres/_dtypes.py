@@ -12,7 +12,10 @@ from ndres import _core
 from ndres._core import Device, NDArray
 from ndres._support import DType, DTypeLike, common_dtype, default_float, method
 
-__all__ = ["can_cast", "finfo", "iinfo", "isdtype", "promote_types", "result_type"]
+__all__ = [
+    "can_cast", "finfo", "iinfo", "iscomplexobj", "isdtype", "issubdtype", "promote_types",
+    "result_type",
+]  # fmt: skip
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
@@ -52,6 +55,18 @@ def isdtype(dtype: DTypeLike, kind: Any) -> builtins.bool:
     return any(np.isdtype(_core.float32, k) if isinstance(k, str) else k == dtype for k in kinds)
 
 
+def issubdtype(dtype: DTypeLike, kind: DTypeLike, /) -> builtins.bool:
+    """Whether a dtype is another, or is under one of NumPy's classes such as `np.floating`."""
+    if np.issubdtype(dtype, _core.bfloat16) and kind in (np.floating, np.inexact, np.number):
+        return True
+    return np.issubdtype(dtype, kind)
+
+
+def iscomplexobj(x: Any, /) -> builtins.bool:
+    """Whether the dtype is complex."""
+    return x.dtype.kind == "c" if isinstance(x, NDArray) else np.iscomplexobj(x)
+
+
 @dataclass(frozen=True)
 class FloatInfo:
     """The limits of a floating-point dtype, as Python numbers."""
@@ -69,7 +84,7 @@ class FloatInfo:
 
 def finfo(type: Any, /) -> FloatInfo:
     """The limits of an array's, or a given, floating-point dtype."""
-    info: Any = ml_dtypes.finfo(np.dtype(_dtype_of(type)))
+    info: Any = ml_dtypes.finfo(np.dtype(_dtype_of(type)))  # type: ignore[no-untyped-call]
     limits = "eps", "max", "min", "smallest_normal", "smallest_subnormal", "tiny", "resolution"
     return FloatInfo(info.bits, dtype=info.dtype, **{k: float(getattr(info, k)) for k in limits})
 

@@ -104,7 +104,7 @@ def _path(terms: list[Term], output: list[Hashable]) -> list[tuple[int, ...]]:
         arguments.append(np.broadcast_to(0, x.shape))
         arguments.append([numbers.setdefault(label, len(numbers)) for label in labels])
     wanted = [numbers[label] for label in output]
-    return np.einsum_path(*arguments, wanted, optimize=("greedy", 2**62))[0][1:]  # type: ignore[call-overload,no-any-return]
+    return list(np.einsum_path(*arguments, wanted, optimize=("greedy", 2**62))[0][1:])
 
 
 def einsum(*operands: Any, out: Any = None, dtype: DTypeLike = None, optimize: Any = False) -> Any:

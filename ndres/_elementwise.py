@@ -13,6 +13,7 @@ from ndres._support import (
     as_array,
     as_arrays,
     as_inexact,
+    as_real,
     beside,
     cast,
     common_dtype,
@@ -31,11 +32,14 @@ def _operands(x: Operand, y: Operand) -> tuple[Any, Any]:
     """Arrays on one device, except that a Python scalar beside an array stays weak."""
     if type(y) in SCALARS:
         return as_array(x), y
-    return (x, as_array(y)) if type(x) in SCALARS else tuple(as_arrays(x, y))  # type: ignore[return-value]
+    if type(x) in SCALARS:
+        return x, as_array(y)
+    first, second = as_arrays(x, y)
+    return first, second
 
 
-def _device_of(x: Any, y: Any) -> _core.Device:
-    return (x if isinstance(x, NDArray) else y).device  # type: ignore[no-any-return]
+def _device_of(x: Any, y: NDArray) -> _core.Device:
+    return (x if isinstance(x, NDArray) else y).device
 
 
 def complex(re: Operand, im: Operand, /) -> NDArray:
@@ -49,7 +53,7 @@ def complex(re: Operand, im: Operand, /) -> NDArray:
 def angle(z: Operand, /, deg: bool = False) -> NDArray:
     """The argument of each complex number, in radians or degrees."""
     array = as_array(z)
-    radians = _core.atan2(array.imag, array.real)
+    radians = _core.atan2(array.imag if array.dtype.kind == "c" else 0, array.real)
     return _core.degrees(radians) if deg else radians
 
 
@@ -61,9 +65,9 @@ def divmod(x1: Operand, x2: Operand, /) -> tuple[NDArray, NDArray]:
 def heaviside(x1: Operand, x2: Operand, /) -> NDArray:
     """0 below zero, 1 above, and `x2` at zero."""
     x, at_zero = _operands(x1, x2)
-    dtype = common_dtype(_device_of(x, at_zero), x, at_zero, _core.float16)
+    dtype = _core.copysign(x, at_zero).dtype  # which has the same rule
     x = cast(x if isinstance(x, NDArray) else beside(x, at_zero), dtype)
-    return result(_core.where(x == 0, at_zero, _core.maximum(_core.sign(x), 0)))
+    return result(cast(_core.where(x == 0, at_zero, _core.maximum(_core.sign(x), 0)), dtype))
 
 
 def sinc(x: Operand, /) -> NDArray:
@@ -83,9 +87,7 @@ def xlogy(x: Operand, y: Operand, /) -> NDArray:
 
 def erfinv(y: Operand, /) -> NDArray:
     """The inverse of `erf`."""
-    array = as_inexact(y)
-    if array.dtype.kind == "c":
-        raise TypeError("erfinv is not supported for complex numbers")
+    array = as_inexact(as_real(y, "erfinv"))
     size = _core.abs(widened(array))
     rest = 1 - size
     # Winitzki's approximation, in a form that does not cancel, is right to about three digits.
@@ -102,12 +104,12 @@ def erfinv(y: Operand, /) -> NDArray:
 
 def isposinf(x: Operand, /) -> NDArray:
     """Whether each element is positive infinity."""
-    return _core.equal(x, math.inf)
+    return _core.equal(as_real(x, "isposinf"), math.inf)
 
 
 def isneginf(x: Operand, /) -> NDArray:
     """Whether each element is negative infinity."""
-    return _core.equal(x, -math.inf)
+    return _core.equal(as_real(x, "isneginf"), -math.inf)
 
 
 def nan_to_num(
@@ -125,7 +127,7 @@ def nan_to_num(
         cleaned = _core.where(isneginf(array), -largest if neginf is None else neginf, cleaned)
         cleaned = cast(_core.where(_core.isnan(array), nan, cleaned), array.dtype)
     else:
-        cleaned = _core.copy(array)
+        return result(_core.copy(array) if copy else array)
     if copy:
         return result(cleaned)
     array[...] = cleaned
@@ -143,8 +145,8 @@ def isclose(
     else:
         y = y * 1.0
         bounded, missing = builtins.abs(y) < math.inf, y != y
-    close = (builtins.abs(x - y) <= atol + rtol * builtins.abs(y)) & bounded | (x == y)
-    return close | (x != x) & missing if equal_nan else close  # type: ignore[no-any-return]
+    close: NDArray = (builtins.abs(x - y) <= atol + rtol * builtins.abs(y)) & bounded | (x == y)
+    return close | (x != x) & missing if equal_nan else close
 
 
 def allclose(

@@ -20,6 +20,7 @@ from ndres._support import (
     default_float,
     filled,
     on_host,
+    to_numpy,
 )
 
 __all__ = ["bincount", "histogram"]
@@ -90,11 +91,11 @@ def histogram(
 ) -> tuple[NDArray, NDArray]:
     """The counts in some bins, which are a number of equal ones or their edges; and the edges."""
     array = as_arrays(x, *[a for a in (bins, weights) if isinstance(a, NDArray)])[0]
-    if isinstance(bins, str) or "c" in (
-        array.dtype.kind,
-        getattr(weights, "dtype", array.dtype).kind,
-    ):
-        return _fallback.run("histogram", np.histogram, (array, bins, range, density, weights), {})  # type: ignore[no-any-return]
+    kinds = array.dtype.kind, getattr(weights, "dtype", array.dtype).kind
+    if isinstance(bins, str) or "c" in kinds:
+        arguments = array, bins, range, density, weights
+        counts, edges = _fallback.run("histogram", np.histogram, arguments, {})
+        return counts, edges
     given = _as_weights(weights, array)
     array = cast(array, _core.uint8 if array.dtype == _core.bool else array.dtype).ravel()
     if np.ndim(bins):
@@ -103,8 +104,9 @@ def histogram(
             raise ValueError("`bins` must be a vector that increases monotonically")
         index = searchsorted(edges, array, "right") - 1
     else:
-        host = _equal_edges(array, operator.index(bins), range)
-        edges = beside(host.astype(common_dtype(array.device, array, 0.0)), array)
+        bounds = () if range is None else to_numpy(tuple(range))
+        host = _equal_edges(array, operator.index(bins), bounds or None)
+        edges = beside(host.astype(common_dtype(array.device, array, 0.0, *bounds)), array)
         array = cast(array, edges.dtype)
         finite = math.isfinite(len(host) / float(host[-1] - host[0]))
         index = (

@@ -1,11 +1,12 @@
 """Arrays that are made of copies of others."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ndres import _core, _fallback
+from ndres import _core
 from ndres._core import NDArray
 from ndres._scans import cumsum
 from ndres._shapes import atleast_1d, atleast_2d, atleast_3d
@@ -18,9 +19,11 @@ from ndres._support import (
     as_arrays,
     axis_index,
     beside,
+    by_fallback,
     by_numpy,
     common_dtype,
     deliver,
+    filled,
     flat_if_none,
     integers,
     method,
@@ -32,7 +35,7 @@ from ndres._support import (
 
 __all__ = [
     "append", "column_stack", "concat", "concatenate", "diff", "dstack", "hstack", "pad", "repeat",
-    "roll", "stack", "tile", "vstack",
+    "resize", "roll", "stack", "tile", "vstack",
 ]  # fmt: skip
 
 
@@ -71,7 +74,7 @@ def concatenate(
     for x, shape in zip(parts, shapes, strict=True):
         joined[(*whole, slice(start, start + shape[axis]))] = x
         start += shape[axis]
-    return joined if out is None else deliver(joined, out)  # type: ignore[no-any-return]
+    return joined if out is None else deliver(joined, out)
 
 
 concat = concatenate
@@ -131,20 +134,25 @@ def tile(x: Operand, /, reps: Any) -> NDArray:
     return _core.broadcast_to(source, [n for n, _ in pairs]).reshape(shape, copy=True)
 
 
+def _repeat_evenly(x: NDArray, count: int, axis: int) -> NDArray:
+    length = x.shape[axis]
+    spread = _core.broadcast_to(
+        _core.expand_dims(x, axis + 1), with_length(x.shape, axis, length, count)
+    )
+    return spread.reshape(with_length(x.shape, axis, length * count), copy=True)
+
+
 @method
 def repeat(x: Operand, /, repeats: Operand, axis: int | None = None) -> NDArray:
     """Each element repeated along an axis, all as often or each as often as `repeats` says."""
     array, axis = flat_if_none(x, axis)
-    counts = repeats if type(repeats) is int else beside(repeats, array)
-    length = array.shape[axis]
-    if type(counts) is not int and counts.size and counts.dtype.kind not in "biu":
+    if type(repeats) is int:
+        return _repeat_evenly(array, repeats, axis)
+    counts, length = beside(repeats, array), array.shape[axis]
+    if counts.size and counts.dtype.kind not in "biu":
         raise TypeError(f"repeats must be integers, not {counts.dtype}")
-    if type(counts) is int or counts.shape in ((), (1,)):
-        count = counts if type(counts) is int else int(counts.item())
-        spread = _core.broadcast_to(
-            _core.expand_dims(array, axis + 1), with_length(array.shape, axis, length, count)
-        )
-        return spread.reshape(with_length(array.shape, axis, length * count), copy=True)
+    if counts.size == 1 and counts.ndim <= 1:
+        return _repeat_evenly(array, int(counts.item()), axis)
     if counts.shape != (length,):
         raise ValueError(f"there are {counts.shape} repeats for an axis of length {length}")
     counts = counts.astype(_core.int64, copy=False)
@@ -154,6 +162,15 @@ def repeat(x: Operand, /, repeats: Operand, axis: int | None = None) -> NDArray:
         raise ValueError("repeats may not contain negative values")
     sources = searchsorted(cumsum(counts), positions(array, int(counts.sum())), side="right")
     return array[along(axis, _core._below(sources, length))]
+
+
+def resize(x: Operand, /, new_shape: Any) -> NDArray:
+    """A new array of any shape, filled with the flat elements over and over."""
+    array, shape = as_array(x), integers(new_shape)
+    if array.size == 0 or min(shape, default=1) <= 0:
+        return filled(array, shape, 0)
+    size = math.prod(shape)
+    return tile(array.ravel()[:size], -(-size // array.size))[:size].reshape(shape)
 
 
 def roll(x: Operand, /, shift: Any, axis: Any = None) -> NDArray:
@@ -226,7 +243,7 @@ def pad(
     own_modes = "constant", "edge", "reflect", "symmetric", "wrap", "empty"
     if mode not in own_modes or options or isinstance(pad_width, dict):
         options |= {"constant_values": constant_values} if mode == "constant" else {}
-        return _fallback.run("pad", np.pad, (array, pad_width, mode), options)  # type: ignore[no-any-return]
+        return by_fallback("pad", np.pad, array, pad_width, mode, **options)
     given = np.asarray(pad_width)
     if given.dtype.kind not in "iu":
         raise TypeError("`pad_width` must be of integral type")

@@ -32,7 +32,7 @@ def logsumexp(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> ND
     """log(sum(exp(x))), without its overflow."""
     array = as_inexact(x)
     wide = widened(array)
-    peak = wide.max(axis, keepdims=True) if array.size else wide.sum(axis, keepdims=True)
+    peak = (_core.max if array.size else _core.sum)(wide.real, axis, keepdims=True)
     peak = _core.where(_core.isfinite(peak), peak, 0)
     logarithm = _core.log(_core.exp(wide - peak).sum(axis, keepdims=keepdims))
     return cast(logarithm + peak.reshape(logarithm.shape), array.dtype)

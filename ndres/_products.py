@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ndres import _core, _fallback
+from ndres import _core
 from ndres._core import NDArray
 from ndres._joining import stack
 from ndres._shapes import diagonal
@@ -16,6 +16,7 @@ from ndres._support import (
     as_arrays,
     axes_of,
     axis_index,
+    by_fallback,
     cast,
     common_dtype,
     deliver,
@@ -131,8 +132,8 @@ def cross(a: Operand, b: Operand, /, *, axis: int = -1) -> NDArray:
     """The cross products of vectors of three elements along an axis."""
     x, y = (_core.moveaxis(v, axis, -1) for v in as_arrays(a, b))
     if 2 in (x.shape[-1], y.shape[-1]):  # which NumPy has deprecated
-        planar = _fallback.run("cross of 2-vectors", np.cross, (x, y), {})
-        return planar if x.shape[-1] == y.shape[-1] else _core.moveaxis(planar, -1, axis)  # type: ignore[no-any-return]
+        planar = by_fallback("cross of 2-vectors", np.cross, x, y)
+        return planar if x.shape[-1] == y.shape[-1] else _core.moveaxis(planar, -1, axis)
     if x.shape[-1] != 3 or y.shape[-1] != 3:
         raise ValueError(f"cross needs vectors of 3 elements, not {x.shape[-1]} and {y.shape[-1]}")
     parts = [x[..., i] * y[..., j] - x[..., j] * y[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]

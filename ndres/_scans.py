@@ -36,6 +36,8 @@ def working_dtype(name: str, x: NDArray, dtype: DTypeLike) -> DTypeLike:
     """The dtype in which NumPy reduces or accumulates with an operation."""
     if name.startswith("logical"):
         return _core.bool
+    if name.startswith("bitwise") and is_inexact(x.dtype if dtype is None else np.dtype(dtype)):
+        raise TypeError(f"{name} is only supported for integers and booleans")
     if dtype is not None:
         return np.dtype(dtype)
     if name not in ("add", "multiply") or is_inexact(x.dtype):

@@ -20,6 +20,7 @@ from ndres._support import (
     cast,
     common_dtype,
     deliver,
+    filled,
     flat_if_none,
     integers,
     method,
@@ -29,9 +30,9 @@ from ndres._support import (
 )
 
 __all__ = [
-    "argwhere", "boolean_mask", "compress", "copyto", "count_nonzero", "extract", "flatnonzero",
-    "gather", "gather_nd", "nonzero", "one_hot", "put", "put_along_axis", "scatter", "select",
-    "sequence_mask", "take", "take_along_axis", "unravel_index",
+    "argwhere", "boolean_mask", "compress", "copyto", "count_nonzero", "delete", "extract",
+    "flatnonzero", "gather", "gather_nd", "ix_", "nonzero", "one_hot", "put", "put_along_axis",
+    "scatter", "select", "sequence_mask", "take", "take_along_axis", "unravel_index",
 ]  # fmt: skip
 
 
@@ -226,6 +227,26 @@ def _compress_method(self: NDArray, /, condition: Operand, axis: int | None = No
 
 
 _core._add_member(NDArray, "compress", _compress_method)
+
+
+def delete(x: Operand, /, obj: Any, axis: int | None = None) -> NDArray:
+    """A copy without the slices along an axis that an index, a slice or a mask picks."""
+    array, axis = flat_if_none(as_arrays(x, obj)[0] if isinstance(obj, NDArray) else x, axis)
+    kept = filled(array, [array.shape[axis]], True, _core.bool)
+    kept[list(obj) if isinstance(obj, tuple | range) else obj] = False
+    return array[along(axis, kept)]
+
+
+def ix_(*vectors: Operand) -> tuple[NDArray, ...]:
+    """The key that picks every combination of some indices, or masks, one for each axis."""
+    key = []
+    for axis, vector in enumerate(as_arrays(*vectors)):
+        if vector.ndim != 1:
+            raise ValueError("Cross index must be 1 dimensional")
+        if vector.dtype == _core.bool or vector.size == 0:
+            vector = flatnonzero(vector)
+        key.append(vector[(*[None] * axis, slice(None), *[None] * (len(vectors) - 1 - axis))])
+    return tuple(key)
 
 
 def boolean_mask(x: Operand, /, mask: Operand, axis: int = 0) -> NDArray:

@@ -22,7 +22,10 @@ from ndres._support import (
     with_length,
 )
 
-__all__ = ["isin", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
+__all__ = [
+    "intersect1d", "isin", "setdiff1d", "union1d", "unique", "unique_all", "unique_counts",
+    "unique_inverse", "unique_values",
+]  # fmt: skip
 
 # Up to this many candidates, comparing with each is quicker than a search.
 _FEW = 16
@@ -71,8 +74,8 @@ def unique(
         starts = _starts(rows[order], False)
     firsts = flatnonzero(starts)
     results = [_core.moveaxis(ordered[firsts], 0, axis or 0)]
-    if return_index:
-        results.append(order[firsts])  # type: ignore[index]
+    if return_index and order is not None:
+        results.append(order[firsts])
     if return_inverse:
         inverse = new(starts, starts.shape, _core.int64)
         inverse[order] = cumsum(starts) - 1
@@ -114,9 +117,9 @@ def unique_inverse(x: Operand, /) -> UniqueInverseResult:
     return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
 
 
-def unique_values(x: Operand, /) -> NDArray:
+def unique_values(x: Operand, /) -> Any:
     """The distinct elements, sorted. Each NaN is distinct."""
-    return unique(x, equal_nan=False)  # type: ignore[no-any-return]
+    return unique(x, equal_nan=False)
 
 
 def _in_table(elements: NDArray, candidates: NDArray) -> NDArray | None:
@@ -162,3 +165,21 @@ def isin(
             ordered[_core.minimum(searchsorted(ordered, elements), ordered.size - 1)] == elements
         )
     return ~found if invert else found
+
+
+def union1d(a: Operand, b: Operand, /) -> Any:
+    """The sorted distinct elements that are in either array."""
+    return unique(concatenate([a, b], None))
+
+
+def intersect1d(a: Operand, b: Operand, /) -> NDArray:
+    """The sorted distinct elements that are in both arrays."""
+    both = sort(concatenate([unique(x) for x in as_arrays(a, b)]))
+    return both[:-1][both[1:] == both[:-1]]
+
+
+def setdiff1d(a: Operand, b: Operand, /) -> Any:
+    """The sorted distinct elements of `a` that are not in `b`."""
+    x, y = as_arrays(a, b)
+    distinct = unique(x)
+    return distinct[isin(distinct, y, invert=True)]

@@ -46,7 +46,7 @@ def size(x: Operand, /, axis: int | None = None) -> int:
 
 def ascontiguousarray(x: Operand, /, dtype: DTypeLike = None) -> NDArray:
     """The array in C order, with at least one axis: itself if it is."""
-    array = atleast_1d(x)
+    array: NDArray = atleast_1d(x)
     return array.astype(array.dtype if dtype is None else dtype, "C", copy=False)
 
 
@@ -108,7 +108,7 @@ def rot90(x: Operand, /, k: int = 1, axes: Sequence[int] = (0, 1)) -> NDArray:
     if len(axes) != 2:
         raise ValueError("rot90 needs two axes")
     first, second = axes_of(axes, array.ndim)
-    flipped = _core.flip(array, [(), second, (first, second), first][k % 4])
+    flipped = _core.flip(array, [(), (second,), (first, second), (first,)][k % 4])
     return flipped.swapaxes(first, second) if k % 2 else flipped
 
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ndres import _core, _fallback, _routines
+from ndres import _core, _routines
 from ndres._core import NDArray
 from ndres._selecting import take_along_axis
 from ndres._support import (
@@ -12,8 +12,10 @@ from ndres._support import (
     along,
     as_array,
     as_arrays,
+    as_real,
     axis_index,
     beside,
+    by_fallback,
     by_numpy,
     cast,
     common_dtype,
@@ -65,6 +67,12 @@ def _check_kind(kind: str | None) -> None:
         raise ValueError(f"unknown kind of sort: {kind!r}")
 
 
+def _to_sort(x: Operand, axis: int | None) -> tuple[NDArray, int]:
+    """NumPy finds the order of a 0-d array along an axis, but does not sort one."""
+    array = as_array(x)
+    return flat_if_none(array, None if axis is None else axis_index(axis, array.ndim))
+
+
 def _argsort_on_host(x: NDArray, axis: int, stable: bool) -> NDArray:
     x = _for_numpy(x)
     length = x.shape[axis]
@@ -111,9 +119,7 @@ def sort(
 ) -> NDArray:
     """A sorted copy, NaN last. Only `stable=True` promises the order of 0.0 and -0.0."""
     _check_kind(kind)
-    if axis is not None:
-        axis_index(axis, as_array(x).ndim)
-    array, axis = flat_if_none(x, axis)
+    array, axis = _to_sort(x, axis)
     if not on_host(array):
         return take_along_axis(array, argsort(array, axis, descending=descending), axis)
     ordered = _for_numpy(_core.flip(array, axis) if descending else array).copy("K")
@@ -131,16 +137,17 @@ def _sort_in_place(
     self[...] = sort(self, axis, kind, **options)
 
 
-def _check_kth(kth: Any, length: int) -> None:
+def _check_kth(kth: Any, x: NDArray, axis: int) -> None:
+    length = x.shape[axis]
     for k in integers(kth):
-        if not -length <= k < length:
+        if x.size and not -length <= k < length:
             raise ValueError(f"kth(={k}) out of bounds ({length})")
 
 
 def partition(x: Operand, /, kth: Any, axis: int | None = -1) -> NDArray:
     """A copy in which the k-th element along an axis is where sorting would put it."""
-    array, axis = flat_if_none(x, axis)
-    _check_kth(kth, array.shape[axis])
+    array, axis = _to_sort(x, axis)
+    _check_kth(kth, array, axis)
     if not on_host(array):
         return sort(array, axis)
     parted = _for_numpy(array).copy("K")
@@ -157,7 +164,7 @@ def _partition_in_place(self: NDArray, /, kth: Any, axis: int = -1) -> None:
 def argpartition(x: Operand, /, kth: Any, axis: int | None = -1) -> NDArray:
     """The indices that partition along an axis."""
     array, axis = flat_if_none(x, axis)
-    _check_kth(kth, array.shape[axis])
+    _check_kth(kth, array, axis)
     if on_host(array):
         return by_numpy(np.argpartition, _for_numpy(array), integers(kth), axis)
     return argsort(array, axis)
@@ -179,19 +186,31 @@ class TopK(NamedTuple):
     indices: NDArray
 
 
+def _top_by_partition(x: NDArray, k: int, axis: int, largest: bool) -> NDArray | None:
+    """None if an element that is left out equals one that is taken: a partition takes either."""
+    boundary = x.shape[axis] - k if largest else k - 1
+    ends = slice(boundary, None) if largest else slice(k)
+    chosen = sort(argpartition(x, boundary, axis)[along(axis, ends)], axis)
+    order = argsort(take_along_axis(x, chosen, axis), axis, descending=largest)
+    indices = take_along_axis(chosen, order, axis)
+    last = take_along_axis(x, indices[along(axis, slice(-1, None))], axis)
+    beaten = (x < last if largest else (x > last) | _core.isnan(x)) & (last == last)
+    return indices if (beaten.sum(axis) == x.shape[axis] - k).all() else None
+
+
 def topk(x: Operand, /, k: int, axis: int = -1, largest: bool = True) -> TopK:
-    """The k largest or smallest elements along an axis, in order, and their indices."""
+    """The k largest or smallest elements along an axis, in order, and their indices.
+
+    NaN is the largest. Of equal elements the earliest comes first.
+    """
     array, axis = flat_if_none(x, axis)
     length = array.shape[axis]
     if not 0 <= k <= length:
         raise ValueError(f"k is {k}, but the axis has {length} elements")
+    indices = None
     if on_host(array) and 0 < k < length // 4:
-        boundary = length - k if largest else k - 1
-        ends = slice(boundary, None) if largest else slice(k)
-        chosen = sort(argpartition(array, boundary, axis)[along(axis, ends)], axis)
-        order = argsort(take_along_axis(array, chosen, axis), axis, descending=largest)
-        indices = take_along_axis(chosen, order, axis)
-    else:
+        indices = _top_by_partition(array, k, axis, largest)
+    if indices is None:
         indices = argsort(array, axis, descending=largest)[along(axis, slice(k))].copy()
     return TopK(take_along_axis(array, indices, axis), indices)
 
@@ -213,13 +232,15 @@ def searchsorted(x: Operand, /, v: Operand, side: Any = "left", sorter: Operand 
     if on_host(array):
         return result(by_numpy(np.searchsorted, array, wanted, side))
     if dtype.kind == "c":
-        return _fallback.run("complex searchsorted", np.searchsorted, (array, wanted, side), {})  # type: ignore[no-any-return]
-    return result(_routines.search_sorted(*_keys(array), *_keys(wanted), side == "right"))
+        return by_fallback("complex searchsorted", np.searchsorted, array, wanted, side)
+    keys = _routines.sort_keys(array), _routines.sort_keys(wanted)
+    return result(_routines.search_sorted(*keys, side == "right"))
 
 
 def digitize(x: Operand, /, bins: Operand, right: bool = False) -> NDArray:
     """The number of the bin that each element is in, for edges that rise or fall."""
     array, edges = as_arrays(x, bins)
+    as_real(array, "digitize")
     side = "left" if right else "right"
     if (edges[1:] >= edges[:-1]).all():
         return searchsorted(edges, array, side)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ndres import _core, _fallback
 from ndres._core import NDArray
-from ndres._joining import concatenate
+from ndres._joining import concatenate, diff
 from ndres._scans import without_nan
 from ndres._selecting import take_along_axis
 from ndres._sorting import sort
@@ -15,10 +15,13 @@ from ndres._support import (
     Axes,
     DTypeLike,
     Operand,
+    along,
     as_array,
     as_arrays,
     as_inexact,
+    as_real,
     axes_of,
+    axis_index,
     beside,
     cast,
     common_dtype,
@@ -33,7 +36,7 @@ from ndres._support import (
 __all__ = [
     "average", "corrcoef", "cov", "median", "nanargmax", "nanargmin", "nanmax", "nanmean",
     "nanmedian", "nanmin", "nanpercentile", "nanprod", "nanquantile", "nanstd", "nansum", "nanvar",
-    "percentile", "ptp", "quantile",
+    "percentile", "ptp", "quantile", "trapezoid",
 ]  # fmt: skip
 
 _METHODS = ("linear", "lower", "higher", "nearest", "midpoint")
@@ -192,6 +195,19 @@ def average(
     return (mean, result(_core.broadcast_to(total, mean.shape).copy())) if returned else mean
 
 
+def trapezoid(y: Operand, /, x: Operand = None, dx: Any = 1.0, axis: int = -1) -> NDArray:
+    """The integral along an axis by the trapezoidal rule, for samples at `x` or `dx` apart."""
+    heights, *places = as_arrays(y) if x is None else as_arrays(y, x)
+    axis = axis_index(axis, heights.ndim)
+    if places and places[0].ndim == 1:
+        dx = diff(places[0])[(..., *[None] * (heights.ndim - 1 - axis))]
+    elif places:
+        dx = diff(places[0], axis=axis - heights.ndim)
+    sums = heights[along(axis, slice(1, None))] + heights[along(axis, slice(-1))]
+    areas: NDArray = sums * dx / 2.0
+    return areas.sum(axis - heights.ndim)
+
+
 def _between(low: NDArray, high: NDArray, weight: NDArray) -> NDArray:
     """NumPy's interpolation, which is exact at both ends."""
     gap = high - low
@@ -291,14 +307,17 @@ def _quantile_function(name: str, whole: int, doc: str) -> Any:
         keepdims: bool = False,
     ) -> Any:
         array = as_arrays(x, q)[0] if isinstance(q, NDArray) else as_array(x)
-        if array.dtype.kind in "bc":
-            raise TypeError(f"{name} needs an array of real numbers, not {array.dtype}")
+        as_real(array, name)
         if method not in _METHODS:
             options = {"axis": axis, "out": out, "method": method, "keepdims": keepdims}
             return _fallback.run(name, getattr(np, name), (array, q), options)
         fractions = np.asarray(q, float) / whole
         if not ((fractions >= 0) & (fractions <= 1)).all():
             raise ValueError(f"{name}s must be in the range [0, {whole}]")
+        if method == "linear" and whole == 1 and np.asarray(q).dtype.kind in "biu":
+            method = "lower"  # NumPy keeps the dtype when `q` can only be an end
+        if array.dtype == _core.bool and method in ("linear", "midpoint"):
+            raise TypeError(f"{name} cannot interpolate between booleans")
         ordered, shape = _sorted_rows(array, axis, keepdims)
         given = q if type(q) in (int, float) or isinstance(q, NDArray) else np.asarray(q).dtype
         dtype = common_dtype(array.device, as_inexact(ordered[..., :0]), given)

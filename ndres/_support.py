@@ -12,9 +12,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index as axis_index
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ndres import _core
+from ndres import _core, _fallback
 from ndres._core import NDArray
-from ndres._fallback import map_nested
 
 __all__ = ["axis_index"]
 
@@ -75,6 +74,13 @@ def as_inexact(x: Operand) -> NDArray:
     return array if is_inexact(array.dtype) else array.astype(default_float(array.device))
 
 
+def as_real(x: Operand, function: str) -> NDArray:
+    array = as_array(x)
+    if array.dtype.kind == "c":
+        raise TypeError(f"{function} is not supported for complex numbers")
+    return array
+
+
 def widened(x: NDArray) -> NDArray:
     """A half type as float32."""
     return x.astype(_core.float32) if x.itemsize == 2 and is_inexact(x.dtype) else x
@@ -123,7 +129,7 @@ def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:
 
 def integers(value: SupportsIndex | Iterable[SupportsIndex]) -> tuple[int, ...]:
     """One integer or several, as a tuple."""
-    if isinstance(value, Iterable) and getattr(value, "ndim", 1):
+    if isinstance(value, Iterable) and getattr(value, "shape", None) != ():
         return tuple(map(operator.index, value))
     return (operator.index(value),)  # type: ignore[arg-type]
 
@@ -152,7 +158,7 @@ def on_host(x: NDArray) -> bool:
 
 def to_numpy(operands: Any) -> Any:
     """With each NDArray inside as `np.asarray` gives it."""
-    return map_nested(lambda x: np.asarray(x) if isinstance(x, NDArray) else x, operands)
+    return _fallback.map_nested(lambda x: np.asarray(x) if isinstance(x, NDArray) else x, operands)
 
 
 def by_numpy(function: Callable[..., Any], x: NDArray, *args: Any, **kwargs: Any) -> NDArray:
@@ -160,6 +166,12 @@ def by_numpy(function: Callable[..., Any], x: NDArray, *args: Any, **kwargs: Any
     operands = [np.asarray(a) if type(a) is NDArray else a for a in (x, *args)]
     with np.errstate(all="ignore"):
         return _core._as_result(function(*operands, **kwargs), x, False)
+
+
+def by_fallback(name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> NDArray:
+    """The fallback, for a function that gives one array."""
+    found: NDArray = _fallback.run(name, function, args, kwargs)
+    return found
 
 
 def method(function: Function) -> Function:

@@ -1,6 +1,7 @@
 """`outer`, `reduce`, `accumulate` and `at`, for the element-wise functions."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from ndres._support import (
     to_numpy,
 )
 
-_REDUCTIONS = {
+_REDUCTIONS: dict[str, Callable[..., NDArray]] = {
     "add": _core.sum,
     "multiply": _core.prod,
     "minimum": _core.min,
@@ -44,6 +45,8 @@ def _method(function: Function) -> Function:
 def _numpys(self: ufunc, method: str) -> Any:
     if self.nin != 2 and method != "at":
         raise ValueError(f"{method} is only supported for functions of two arguments")
+    if not hasattr(np, self.__name__):
+        raise TypeError(f"{self.__name__} does not support {method}")
     return getattr(getattr(np, self.__name__), method)
 
 
@@ -87,11 +90,15 @@ def reduce(
         return _REDUCTIONS[name](x, axis, dtype, out, keepdims)
     if name in _REDUCTIONS:
         return _REDUCTIONS[name](cast(x, working_dtype(name, x, dtype)), axis, out, keepdims)
-    if name not in ASSOCIATIVE or x.size == 0 or x.ndim == 0:
+    if name not in ASSOCIATIVE:
         options = {"axis": axis, "dtype": dtype, "out": out, "keepdims": keepdims}
         return _fallback.run(f"{name}.reduce", theirs, (x,), options)
-    axes = axes_of(axis, x.ndim)
     x = cast(x, working_dtype(name, x, dtype))
+    if x.size == 0:  # NumPy needs no element to give the identity, or to refuse
+        return deliver(
+            beside(theirs(np.empty(x.shape, x.dtype), axis, x.dtype, None, keepdims), x), out
+        )
+    axes = () if x.ndim == 0 and axis in (0, -1) else axes_of(axis, x.ndim)
     reduced = _by_halves(self, x, axes).copy()
     return deliver(reduced if keepdims else reduced.squeeze(axes), out)
 
@@ -102,6 +109,8 @@ def accumulate(
 ) -> Any:
     """The running results of the function along an axis."""
     theirs, name, x = _numpys(self, "accumulate"), self.__name__, as_array(array)
+    if x.ndim == 0:
+        raise TypeError("cannot accumulate on a scalar")
     if name not in ASSOCIATIVE:
         return _fallback.run(f"{name}.accumulate", theirs, (x, axis, dtype), {"out": out})
     return deliver(scan(name, x, axis_index(axis, x.ndim), dtype), out)
@@ -118,7 +127,9 @@ def _can_fold(self: ufunc, a: NDArray, b: Operand) -> bool:
 
 def _at_on_device(self: ufunc, a: NDArray, indices: Any, b: NDArray) -> None:
     """Sorts the updates by target, and joins each target's in order."""
-    is_rows = not isinstance(indices, tuple) and beside(indices, a).dtype.kind in "iu"
+    is_rows = (
+        isinstance(indices, list | np.ndarray | NDArray) and beside(indices, a).dtype.kind != "b"
+    )
     shape = a.shape[:1] if is_rows else a.shape
     targets = positions(a, math.prod(shape)).reshape(shape)[indices]
     values = _core.broadcast_to(b, targets.shape + a.shape[len(shape) :])
@@ -134,11 +145,15 @@ def at(self: ufunc, a: NDArray, indices: Any, b: Operand = None, /) -> None:
     theirs = _numpys(self, "at")
     operands = (a, indices) if b is None else (a, indices, b)
     if not isinstance(a, NDArray):
-        return theirs(*to_numpy(operands))  # type: ignore[no-any-return]
+        theirs(*to_numpy(operands))
+        return
+    if a.readonly:
+        raise ValueError("the array is read-only")
     a[indices]  # so that a bad index raises before anything is written
     if on_host(a):
         with np.errstate(all="ignore"):
-            return theirs(*to_numpy(operands))  # type: ignore[no-any-return]
-    if b is not None and _can_fold(self, a, b):
-        return _at_on_device(self, a, indices, _core.asarray(b, a.dtype, device=a.device))
-    _fallback.run(f"{self.__name__}.at", theirs, operands, {})
+            theirs(*to_numpy(operands))
+    elif b is not None and _can_fold(self, a, b):
+        _at_on_device(self, a, indices, _core.asarray(b, a.dtype, device=a.device))
+    else:
+        _fallback.run(f"{self.__name__}.at", theirs, operands, {})

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ndres import _core, _fallback, _routines
+from ndres import _core, _routines
 from ndres._core import Device, NDArray
 from ndres._joining import concatenate, roll
 from ndres._support import (
@@ -16,6 +16,7 @@ from ndres._support import (
     as_inexact,
     axes_of,
     axis_index,
+    by_fallback,
     cast,
     default_float,
     filled,
@@ -53,7 +54,7 @@ def _on_device(name: str, x: NDArray, n: int, scaling: float) -> NDArray:
         x = concatenate([x, x[..., (n - 1) // 2 : 0 : -1].conj()], -1)
     rows = _resized(x.conj() if inverse else x, n).reshape(-1, n)
     spectrum = _routines.transform_rows(rows).reshape(*x.shape[:-1], n)
-    factor = n ** -(1 - scaling if inverse else scaling)
+    factor: float = n ** -(1 - scaling if inverse else scaling)
     if name == "irfft":
         return spectrum.real * factor
     if name == "rfft":
@@ -86,7 +87,7 @@ def _transform(name: str, x: Operand, n: int | None, axis: int, norm: str | None
             getattr(np.fft, name)(np.asarray(array), n, axis, norm, np.asarray(out))
         return out
     if real == _core.float64 and not array.device.has_float64:
-        return _fallback.run(name, getattr(np.fft, name), (array, n, axis, norm), {})  # type: ignore[no-any-return]
+        return by_fallback(name, getattr(np.fft, name), array, n, axis, norm)
     return _on_device(name, array.swapaxes(axis, -1), n, _SCALING[norm]).swapaxes(axis, -1)
 
 
@@ -107,7 +108,8 @@ def rfft(x: Operand, /, n: int | None = None, axis: int = -1, norm: Any = "backw
 
 def irfft(x: Operand, /, n: int | None = None, axis: int = -1, norm: Any = "backward") -> NDArray:
     """The inverse of `rfft`, with `n` points of output."""
-    return _transform("irfft", x, n, axis, norm)
+    array = as_inexact(x)
+    return cast(_transform("irfft", array, n, axis, norm), array.real.dtype)
 
 
 def _opposite(norm: Any) -> Any:
@@ -139,8 +141,12 @@ def _over_axes(
         raise ValueError("Shape and axes have different lengths.")
     steps = []
     for i, axis in enumerate(axes):
-        n = None if s is None else array.shape[axis_index(axis, array.ndim)] if s[i] == -1 else s[i]
-        steps.append((last if i == len(axes) - 1 else others, n, axis))
+        function = last if i == len(axes) - 1 else others
+        whole = array.shape[axis_index(axis, array.ndim)]
+        if s is None:
+            steps.append((function, 2 * (whole - 1) if function is irfft else whole, axis))
+        else:
+            steps.append((function, whole if s[i] == -1 else s[i], axis))
     for function, n, axis in steps if last is irfft else reversed(steps):
         array = function(array, n, axis, norm)
     return array

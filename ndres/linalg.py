@@ -11,7 +11,7 @@ from numpy.linalg import LinAlgError
 from ndres import _core, _fallback, _products, _shapes
 from ndres._core import NDArray, matmul, matrix_transpose
 from ndres._normalizing import vector_norm
-from ndres._products import cross, tensordot, vecdot
+from ndres._products import tensordot, vecdot
 from ndres._support import Axes, DTypeLike, Operand, as_array, as_arrays, as_inexact, axes_of
 
 __all__ = [
@@ -83,6 +83,14 @@ def outer(x1: Operand, x2: Operand, /) -> NDArray:
     if x.ndim != 1 or y.ndim != 1:
         raise ValueError(f"outer needs two vectors, not arrays of shapes {x.shape} and {y.shape}")
     return _products.outer(x, y)
+
+
+def cross(x1: Operand, x2: Operand, /, *, axis: int = -1) -> NDArray:
+    """The cross products of vectors of three elements along an axis."""
+    x, y = as_arrays(x1, x2)
+    if (lengths := (_shapes.size(x, axis), _shapes.size(y, axis))) != (3, 3):
+        raise ValueError(f"cross needs vectors of 3 elements, not of {lengths}")
+    return _products.cross(x, y, axis=axis)
 
 
 def matrix_power(x: Operand, /, n: int) -> NDArray:

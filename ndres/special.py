@@ -4,7 +4,7 @@ from ndres import _core, _normalizing
 from ndres._core import NDArray, erf, erfc, gammaln
 from ndres._elementwise import erfinv, xlogy
 from ndres._normalizing import logsumexp
-from ndres._support import Axes, Operand, as_inexact
+from ndres._support import Axes, Operand, as_inexact, as_real, cast, widened
 
 __all__ = [
     "erf", "erfc", "erfinv", "expit", "gammaln", "log_softmax", "logsumexp", "softmax", "xlogy",
@@ -13,7 +13,8 @@ __all__ = [
 
 def expit(x: Operand, /) -> NDArray:
     """The logistic function, 1 / (1 + exp(-x))."""
-    return _core.reciprocal(1 + _core.exp(-as_inexact(x)))
+    array = as_inexact(as_real(x, "expit"))
+    return cast(_core.reciprocal(1 + _core.exp(-widened(array))), array.dtype)
 
 
 def softmax(x: Operand, /, axis: Axes = None) -> NDArray:

@@ -14,7 +14,7 @@ from ndres._cli.libraries import Ndres
 WITHOUT_ARRAY_WORK = {
     *("sync", "devices", "default_device", "stats", "set_memory_limit", "trim", "fallback"),
     *("scoped", "can_cast", "finfo", "iinfo", "isdtype", "promote_types", "result_type"),
-    *("broadcast_shapes", "ndim", "shape", "size"),
+    *("broadcast_shapes", "ndim", "shape", "size", "iscomplexobj", "issubdtype"),
 }
 
 
