@@ -44,10 +44,16 @@ static void *find_vector_routine(nd_opcode op, nd_dtype dtype) {
     void *library = dlopen("libmvec.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return NULL;
+    /* The letter of the instruction set, in the vector function ABI. */
+    int bytes = nd_cpu_loops.routine_bytes;
+#ifdef __aarch64__
+    char isa = 'n';
+#else
+    char isa = bytes == 64 ? 'e' : bytes == 32 ? 'd' : 'b';
+#endif
     char symbol[64];
-    snprintf(symbol, sizeof symbol, "%s%d%.*s_%s%s", nd_cpu_loops.vector_abi,
-             nd_cpu_loops.vector_bytes / nd_dtype_size(dtype), nd_ops[op].arity, "vvv",
-             library_names[op], dtype == ND_FLOAT32 ? "f" : "");
+    snprintf(symbol, sizeof symbol, "_ZGV%cN%d%.*s_%s%s", isa, bytes / nd_dtype_size(dtype),
+             nd_ops[op].arity, "vvv", library_names[op], dtype == ND_FLOAT32 ? "f" : "");
     return dlsym(library, symbol);
 }
 

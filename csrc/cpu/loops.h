@@ -115,8 +115,8 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    const char *vector_abi; /* how libmvec's names for this instruction set begin */
     int vector_bytes;
+    int routine_bytes;                           /* of the vectors that go to libmvec */
     const nd_typed_loops *typed[ND_DTYPE_COUNT]; /* none for the half types */
     nd_map_loop *const *cast[ND_DTYPE_COUNT];    /* from, then to */
     const nd_move_loops *move[5];                /* by the logarithm of the item size */

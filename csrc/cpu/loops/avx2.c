@@ -6,7 +6,6 @@
 #define INSTANCE nd_loops_avx2
 #define INSTANCE_NAME "avx2"
 #define VECTOR_BYTES 32
-#define VECTOR_ABI "_ZGVdN"
 
 #ifdef __clang__
 #pragma clang attribute push(__attribute__((target("avx2"))), apply_to = function)

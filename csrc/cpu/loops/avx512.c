@@ -6,7 +6,6 @@
 #define INSTANCE nd_loops_avx512
 #define INSTANCE_NAME "avx512"
 #define VECTOR_BYTES 64
-#define VECTOR_ABI "_ZGVeN"
 
 #ifdef __clang__
 #pragma clang attribute push(__attribute__((target("avx512f,avx512vl,avx512bw,avx512dq"))),        \

@@ -19,9 +19,16 @@ INLINE F(native) F(root)(F(native) a) {
      }){word})                                                                                     \
          .link)
 
-/* Keeps the compiler from loading each field by itself, and from moving what the links have in
- * common to one place, through which all would have to pass. */
+/* APART keeps GCC from loading each field by itself, and from moving what the links have in common
+ * to one place, through which all would have to pass. IN_REGISTER keeps it from doing all the loads
+ * first, for which it has too few registers. Clang 14 miscompiles the jumps with these. */
+#if defined(__x86_64__) && !defined(__clang__)
 #define APART __asm__ volatile("" : "+r"(word) : "i"(__COUNTER__))
+#define IN_REGISTER(vector) __asm__ volatile("" : "+v"(vector))
+#else
+#define APART
+#define IN_REGISTER(vector)
+#endif
 
 #define DISPATCH                                                                                   \
     memcpy(&word, next++, sizeof word);                                                            \
@@ -60,13 +67,6 @@ INLINE F(native) F(root)(F(native) a) {
 
 #define ENTRY(code) [ND_LINK_ENTRY(ND_LINK_##code, 0, 0)] = &&code, &&load_##code
 #define ENTRIES(code) ENTRY(code), &&single_##code, &&load_single_##code
-
-/* Keeps the compiler from doing all the loads first, for which it has too few registers. */
-#ifdef __x86_64__
-#define IN_REGISTER(vector) __asm__ volatile("" : "+v"(vector))
-#else
-#define IN_REGISTER(vector)
-#endif
 
 // clang-format off
 static void F(chain)(const nd_link *links, char *const *addresses, int64_t bytes) {

@@ -133,7 +133,7 @@
 
 const nd_loops INSTANCE = {
     .name = INSTANCE_NAME,
-    .vector_abi = VECTOR_ABI,
+    .routine_bytes = ROUTINE_BYTES,
     .vector_bytes = VECTOR_BYTES,
     .move = {&moves_1, &moves_2, &moves_4, &moves_8, &moves_16},
     .stream = stream,

@@ -8,8 +8,21 @@
 #define EXP_VANISHES K(BITS == 32 ? -104 : -746)
 
 typedef T F(native) __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(T)), may_alias));
-typedef F(native) F(unary_routine)(F(native));
-typedef F(native) F(binary_routine)(F(native), F(native));
+typedef T F(passed) __attribute__((vector_size(ROUTINE_BYTES)));
+typedef F(passed) F(unary_routine)(F(passed));
+typedef F(passed) F(binary_routine)(F(passed), F(passed));
+
+INLINE F(native) F(invoke)(void *routine, int arity, F(native) a, F(native) b) {
+    union {
+        F(native) whole;
+        F(passed) parts[VECTOR_BYTES / ROUTINE_BYTES];
+    } first = {a}, second = {b};
+    for (int i = 0; i < VECTOR_BYTES / ROUTINE_BYTES; i++)
+        first.parts[i] = arity == 1
+                             ? ((F(unary_routine) *)routine)(first.parts[i])
+                             : ((F(binary_routine) *)routine)(first.parts[i], second.parts[i]);
+    return first.whole;
+}
 
 /* Spare lanes repeat the first, which cannot send the routine down a slower path. */
 INLINE F(native) F(load_padded)(const T *from, int64_t count) {
@@ -34,15 +47,15 @@ INLINE F(native) F(choose)(F(truths) truths, F(native) a, F(native) b) {
  * keep from it those that are not unusual in programs: masked or distant terms of a softmax,
  * whole powers of signed data, and zeros. */
 
-INLINE F(native) F(call_exp)(F(unary_routine) * routine, F(native) a) {
+INLINE F(native) F(call_exp)(void *routine, F(native) a) {
     const F(native) zero = {0};
     F(truths) fades = a <= EXP_FADES, vanishes = a <= EXP_VANISHES;
     F(native) raised = F(choose)(vanishes, zero, F(choose)(fades, a + 64, a));
     F(native) scale = F(choose)(fades, K(1.603810890548637853e-28) - zero, 1 - zero); /* exp(-64) */
-    return routine(raised) * F(choose)(vanishes, zero, scale);
+    return F(invoke)(routine, 1, raised, raised) * F(choose)(vanishes, zero, scale);
 }
 
-INLINE F(native) F(call_pow)(F(binary_routine) * routine, F(native) a, F(native) b) {
+INLINE F(native) F(call_pow)(void *routine, F(native) a, F(native) b) {
     /* Adding this to a smaller magnitude rounds it, and leaves the whole number in the low bits. */
     const T rounder = BITS == 32 ? 0x1.8p23 : 0x1.8p52;
     F(native) shifted = b + rounder;
@@ -50,13 +63,14 @@ INLINE F(native) F(call_pow)(F(binary_routine) * routine, F(native) a, F(native)
     F(truths) sign = (F(truths))a & (F(truths)) - (F(native)){0} & whole;
     F(truths) vanishes = (a == 0) & (b > 0);
     F(native) base = F(choose)(vanishes, 1 - (F(native)){0}, (F(native))((F(truths))a ^ sign));
-    F(truths) magnitude = ~vanishes & (F(truths))routine(base, b);
+    F(truths) magnitude = ~vanishes & (F(truths))F(invoke)(routine, 2, base, b);
     return (F(native))(magnitude | (sign & -((F(truths))shifted & 1)));
 }
 
-INLINE F(native) F(call_hypot)(F(binary_routine) * routine, F(native) a, F(native) b) {
+INLINE F(native) F(call_hypot)(void *routine, F(native) a, F(native) b) {
     F(truths) vanishes = (a == 0) & (b == 0);
-    return (F(native))(~vanishes & (F(truths))routine(F(choose)(vanishes, 1 - a, a), b));
+    return (F(native))(~vanishes &
+                       (F(truths))F(invoke)(routine, 2, F(choose)(vanishes, 1 - a, a), b));
 }
 
 INLINE F(native) F(call)(nd_opcode op, int arity, void *routine, F(native) a, F(native) b) {
@@ -66,7 +80,7 @@ INLINE F(native) F(call)(nd_opcode op, int arity, void *routine, F(native) a, F(
         return F(call_pow)(routine, a, b);
     if (op == ND_OP_HYPOT)
         return F(call_hypot)(routine, a, b);
-    return arity == 1 ? ((F(unary_routine) *)routine)(a) : ((F(binary_routine) *)routine)(a, b);
+    return F(invoke)(routine, arity, a, b);
 }
 
 INLINE void F(call_vectors)(nd_opcode op, int arity, void *routine, int64_t count, T *out,

@@ -90,7 +90,7 @@ static void F(gather_row)(int64_t count, T *out, const T *in, int64_t step) {
     else if (step == 2)
         F(pick)(count, out, in, 2);
     else if (step == 3)
- F(pick_thirds)(count, out, in);
+        F(pick_thirds)(count, out, in);
     else if (step == 4)
         F(pick)(count, out, in, 4);
     else

@@ -1,6 +1,12 @@
 /* What the templates in this folder share. Included before an instruction set is switched on. */
 #pragma once
 
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed"
+#pragma clang diagnostic ignored "-Wunused-function"
+#pragma clang diagnostic ignored "-Wabsolute-value" /* from the unused arms of <tgmath.h> */
+#endif
+
 #include <string.h>
 #include <tgmath.h>
 
@@ -16,8 +22,6 @@
 /* Before a loop whose output is one of its inputs or overlaps none: no check is needed. */
 #ifdef __clang__
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
-#pragma clang diagnostic ignored "-Wpass-failed"
-#pragma clang diagnostic ignored "-Wunused-function"
 #else
 #define INDEPENDENT _Pragma("GCC ivdep")
 #endif
@@ -69,6 +73,14 @@ static inline double quick_fmod(double a, double b) {
 
 /* The signed integer type that is as wide as T. */
 #define SIGNED_BITS PASTE_TYPE(PASTE_TYPE(int, BITS), _t)
+
+/* The width of the libmvec routines to call. Clang passes wider vectors on the stack when only a
+ * pragma has switched their instruction set on, and libmvec expects them in registers. */
+#ifdef __clang__
+#define ROUTINE_BYTES 16
+#else
+#define ROUTINE_BYTES VECTOR_BYTES
+#endif
 
 /* Values of KIND, which picks a column of ops.def. */
 #define BOOL_KIND 1
