@@ -42,6 +42,7 @@ amax = _core.max
 amin = _core.min
 around = _core.round
 bool_ = _core.bool
+concat = _core.concatenate
 deg2rad = _core.radians
 intp = _core.int64
 rad2deg = _core.degrees

@@ -1,28 +1,22 @@
 """Arrays that are made of copies of others."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ndres import _core
-from ndres._core import NDArray
+from ndres._core import NDArray, concatenate
 from ndres._scans import cumsum
-from ndres._shapes import atleast_1d, atleast_2d, atleast_3d
 from ndres._sorting import searchsorted
 from ndres._support import (
-    DTypeLike,
     Operand,
     along,
     as_array,
-    as_arrays,
     axis_index,
     beside,
     by_fallback,
     by_numpy,
-    common_dtype,
-    deliver,
     filled,
     flat_if_none,
     integers,
@@ -33,82 +27,7 @@ from ndres._support import (
     with_length,
 )
 
-__all__ = [
-    "append", "column_stack", "concat", "concatenate", "diff", "dstack", "hstack", "pad", "repeat",
-    "resize", "roll", "stack", "tile", "vstack",
-]  # fmt: skip
-
-
-def concatenate(
-    arrays: Sequence[Operand], /, axis: int | None = 0, out: Any = None, *, dtype: DTypeLike = None
-) -> NDArray:
-    """The arrays joined along an axis, or flattened and joined."""
-    parts = as_arrays(*arrays)
-    if not parts:
-        raise ValueError("need at least one array to concatenate")
-    if axis is None:
-        parts, axis = [x.reshape(x.size) for x in parts], 0
-    first = parts[0]
-    if first.ndim == 0:
-        raise ValueError("zero-dimensional arrays cannot be concatenated")
-    axis = axis_index(axis, first.ndim)
-    shapes = [x.shape for x in parts]
-    before, after = shapes[0][:axis], shapes[0][axis + 1 :]
-    total = 0
-    for shape in shapes:
-        if len(shape) != first.ndim or shape[:axis] != before or shape[axis + 1 :] != after:
-            raise ValueError(
-                f"all dimensions except axis {axis} must match to concatenate, "
-                f"but there are arrays of shapes {shapes[0]} and {shape}"
-            )
-        total += shape[axis]
-    dtypes = {x.dtype for x in parts}
-    if dtype is None:
-        dtype = first.dtype if len(dtypes) == 1 else common_dtype(first.device, *dtypes)
-    elif not all(np.can_cast(given, dtype, "same_kind") for given in dtypes):
-        raise TypeError(
-            f"cannot cast the arrays to {np.dtype(dtype)} with casting rule 'same_kind'"
-        )
-    joined = _core.empty_like(first, dtype, shape=(*before, total, *after))
-    whole, start = (slice(None),) * axis, 0
-    for x, shape in zip(parts, shapes, strict=True):
-        joined[(*whole, slice(start, start + shape[axis]))] = x
-        start += shape[axis]
-    return joined if out is None else deliver(joined, out)
-
-
-concat = concatenate
-
-
-def stack(
-    arrays: Sequence[Operand], /, axis: int = 0, out: Any = None, *, dtype: DTypeLike = None
-) -> NDArray:
-    """Arrays of one shape joined along a new axis."""
-    parts = as_arrays(*arrays)
-    if len({x.shape for x in parts}) > 1:
-        raise ValueError("all input arrays must have the same shape")
-    return concatenate([_core.expand_dims(x, axis) for x in parts], axis, out, dtype=dtype)
-
-
-def vstack(arrays: Sequence[Operand], /, *, dtype: DTypeLike = None) -> NDArray:
-    """The arrays joined along the first axis, with vectors as rows."""
-    return concatenate([atleast_2d(x) for x in as_arrays(*arrays)], 0, dtype=dtype)
-
-
-def hstack(arrays: Sequence[Operand], /, *, dtype: DTypeLike = None) -> NDArray:
-    """The arrays joined along the second axis, or vectors end to end."""
-    parts = [atleast_1d(x) for x in as_arrays(*arrays)]
-    return concatenate(parts, 1 if parts and parts[0].ndim > 1 else 0, dtype=dtype)
-
-
-def dstack(arrays: Sequence[Operand], /) -> NDArray:
-    """The arrays joined along the third axis."""
-    return concatenate([atleast_3d(x) for x in as_arrays(*arrays)], 2)
-
-
-def column_stack(arrays: Sequence[Operand], /) -> NDArray:
-    """The arrays joined along the second axis, with vectors as columns."""
-    return concatenate([x if x.ndim > 1 else x.reshape(x.size, 1) for x in as_arrays(*arrays)], 1)
+__all__ = ["append", "diff", "pad", "repeat", "resize", "roll", "tile"]
 
 
 def append(x: Operand, /, values: Operand, axis: int | None = None) -> NDArray:

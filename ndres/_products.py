@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from ndres import _core
-from ndres._core import NDArray
-from ndres._joining import stack
+from ndres._core import NDArray, stack
 from ndres._shapes import diagonal
 from ndres._support import (
     DTypeLike,

@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 from ndres import _core
-from ndres._core import NDArray
-from ndres._joining import concatenate, diff
+from ndres._core import NDArray, concatenate
+from ndres._joining import diff
 from ndres._scans import cumsum
 from ndres._selecting import flatnonzero
 from ndres._sorting import argsort, lexsort, searchsorted, sort

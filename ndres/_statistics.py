@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ndres import _core, _fallback
-from ndres._core import NDArray
-from ndres._joining import concatenate, diff
+from ndres._core import NDArray, concatenate
+from ndres._joining import diff
 from ndres._scans import without_nan
 from ndres._selecting import take_along_axis
 from ndres._sorting import sort

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ndres import _core, _routines
-from ndres._core import Device, NDArray
-from ndres._joining import concatenate, roll
+from ndres._core import Device, NDArray, concatenate
+from ndres._joining import roll
 from ndres._support import (
     Axes,
     DTypeLike,

@@ -1,5 +1,7 @@
 #include "engine/launch.h"
 
+#include "engine/submit.h"
+
 /* The storage of one launch. An index has none. */
 typedef struct {
     nd_device *device;
@@ -89,7 +91,7 @@ nd_status nd_launch_draft(nd_draft *draft) {
 
     int failed = -1;
     nd_status status = begin(&work, &failed);
-    if (status == ND_OK)
+    if (status == ND_OK && !nd_quick_kernel(device, kernel))
         status = lacks_dtype(device, kernel) ? nd_fallback_run(device, kernel)
                                              : device->backend->run(device, kernel);
     if (status == ND_OK)

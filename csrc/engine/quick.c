@@ -3,6 +3,9 @@
 
 #include "engine/submit.h"
 
+/* Bytes times cost. Past this a kernel is worth tiles and threads. */
+#define MOST_QUICK_WORK (256 << 10)
+
 /* The address of a view on the host whose value is there now, or NULL. */
 static inline char *ready(const nd_view *view) {
     const nd_storage *storage = view->storage;
@@ -98,17 +101,23 @@ bool nd_quick_copy(const nd_view *from, const nd_view *to) {
     return target;
 }
 
+static void fill(char *to, int64_t count, const nd_scalar *value, int size) {
+    int64_t bytes = count * size;
+    if (memcmp(value->bytes, value->bytes + 1, size - 1) == 0) {
+        memset(to, value->bytes[0], bytes);
+        return;
+    }
+    memcpy(to, value, size);
+    for (int64_t filled = size; filled < bytes; filled *= 2)
+        memcpy(to + filled, to, nd_min(filled, bytes - filled));
+}
+
 bool nd_quick_fill(nd_scalar value, const nd_view *out) {
     int64_t count = small_target(out);
     char *to = count ? begin_write(out) : NULL;
-    if (!to)
-        return false;
-    int64_t filled = nd_dtype_size(out->dtype);
-    int64_t bytes = count * filled;
-    memcpy(to, &value, filled);
-    for (; filled < bytes; filled *= 2)
-        memcpy(to + filled, to, nd_min(filled, bytes - filled));
-    return true;
+    if (to)
+        fill(to, count, &value, nd_dtype_size(out->dtype));
+    return to;
 }
 
 bool nd_quick_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view *in,
@@ -124,4 +133,55 @@ bool nd_quick_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view *in,
     if (to)
         out->storage->device->backend->reduce(reduction, dtype, count, from, to);
     return to;
+}
+
+/* Where a dense or uniform argument of a kernel of one axis is; NULL for any other. */
+static const void *simple_argument(const nd_kernel *kernel, int index, bool *uniform) {
+    const nd_node *node = &kernel->nodes[index];
+    *uniform = true;
+    if (node->kind != ND_NODE_LOAD)
+        return node->kind == ND_NODE_SCALAR ? &kernel->scalars[node->slot] : NULL;
+    const nd_operand *operand = &kernel->operands[node->slot];
+    *uniform = operand->strides[0] == 0;
+    if (!*uniform && operand->strides[0] != nd_dtype_size(operand->dtype))
+        return NULL;
+    return (char *)operand->block + operand->offset;
+}
+
+bool nd_quick_kernel(nd_device *device, const nd_kernel *kernel) {
+    int last = kernel->node_count - 1;
+    if (!device->is_host || kernel->ndim != 1 || kernel->kept != 1 || last > ND_MAX_ARITY + 1)
+        return false;
+    const nd_node *step = &kernel->nodes[last - 1];
+    const nd_operand *out = &kernel->operands[kernel->nodes[last].slot];
+    int64_t count = kernel->shape[0];
+    int size = nd_dtype_size(out->dtype);
+    bool applies = step->kind == ND_NODE_APPLY;
+    int arity = applies ? step->arity : 1;
+    int widest = applies ? nd_dtype_size(kernel->nodes[step->args[arity - 1]].dtype) : size;
+    if (out->strides[0] != size || kernel->nodes[last].args[0] != last - 1 ||
+        count > MOST_QUICK_WORK / widest / (applies ? nd_max(nd_ops[step->op].cost, 1) : 1))
+        return false;
+    const void *from[ND_MAX_ARITY];
+    unsigned uniform = 0;
+    for (int i = 0; i < arity; i++) {
+        bool single;
+        from[i] = simple_argument(kernel, applies ? step->args[i] : last - 1, &single);
+        uniform |= (unsigned)single << i;
+        if (!from[i])
+            return false;
+    }
+    char *to = (char *)out->block + out->offset;
+    if (applies) {
+        nd_dtype dtype = kernel->nodes[step->args[arity - 1]].dtype;
+        device->backend->apply(step->op, dtype, count, from, uniform, to);
+    } else if (uniform) {
+        nd_scalar value;
+        memcpy(&value, from[0], size);
+        fill(to, count, &value, size);
+    } else {
+        memmove(to, from[0], count * size);
+    }
+    device->stats.kernels++;
+    return true;
 }

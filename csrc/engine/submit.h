@@ -19,6 +19,9 @@ bool nd_quick_copy(const nd_view *from, const nd_view *to);
 bool nd_quick_fill(nd_scalar value, const nd_view *out);
 bool nd_quick_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view *in, const nd_view *out);
 
+/* Likewise runs a kernel, whose operands have their blocks, that is one such step and a store. */
+bool nd_quick_kernel(nd_device *device, const nd_kernel *kernel);
+
 /* record.c: nd_engine_copy within one device. */
 nd_status nd_record_copy(const nd_view *from, const nd_view *to);
 

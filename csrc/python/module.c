@@ -101,11 +101,11 @@ static PyModuleDef definition = {
 
 PyMODINIT_FUNC PyInit__core(void) {
     int (*const steps[])(PyObject *) = {
-        ndpy_errors_init,     ndpy_dtypes_init,   ndpy_device_init,    ndpy_resources_init,
-        ndpy_array_init,      ndpy_buffer_init,   ndpy_sharing_init,   ndpy_conversions_init,
-        ndpy_creation_init,   ndpy_ranges_init,   ndpy_ufuncs_init,    ndpy_composites_init,
-        ndpy_reductions_init, ndpy_views_init,    ndpy_matmul_init,    ndpy_dispatch_init,
-        ndpy_support_init,    ndpy_routines_init, ndpy_arguments_init,
+        ndpy_errors_init,     ndpy_dtypes_init,  ndpy_device_init,      ndpy_resources_init,
+        ndpy_array_init,      ndpy_buffer_init,  ndpy_sharing_init,     ndpy_conversions_init,
+        ndpy_creation_init,   ndpy_ranges_init,  ndpy_ufuncs_init,      ndpy_composites_init,
+        ndpy_reductions_init, ndpy_views_init,   ndpy_concatenate_init, ndpy_matmul_init,
+        ndpy_dispatch_init,   ndpy_support_init, ndpy_routines_init,    ndpy_arguments_init,
     };
     if (PyArray_ImportNumPyAPI() < 0)
         return NULL;

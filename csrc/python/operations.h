@@ -14,6 +14,7 @@ int ndpy_ufuncs_init(PyObject *module);
 int ndpy_composites_init(PyObject *module);
 int ndpy_reductions_init(PyObject *module);
 int ndpy_views_init(PyObject *module);
+int ndpy_concatenate_init(PyObject *module);
 int ndpy_matmul_init(PyObject *module);
 int ndpy_dispatch_init(PyObject *module);
 int ndpy_support_init(PyObject *module);

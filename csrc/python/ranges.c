@@ -1,15 +1,15 @@
-/* arange, linspace and eye: formulas in the index, so they fuse and need no upload. */
+/* arange and linspace, which are formulas in the index and so fuse, and eye. */
 #include "python/operations.h"
 
 #include <math.h>
 
 #include "model/scalar.h"
 
-/* A temporary of start + sum(index * steps). */
-static ndpy_array *counted(nd_device *device, nd_dtype dtype, int ndim, const int64_t *shape,
-                           int64_t start, const int64_t *steps, PyObject *owner) {
-    ndpy_array *array = ndpy_array_new(device, dtype, ndim, shape, NULL, owner);
-    return array ? ndpy_array_if_ok(array, nd_engine_count(start, steps, &array->view)) : NULL;
+/* A vector of start + index * step. */
+static ndpy_array *counted(nd_device *device, nd_dtype dtype, int64_t length, int64_t start,
+                           int64_t step, PyObject *owner) {
+    ndpy_array *array = ndpy_array_new(device, dtype, 1, &length, NULL, owner);
+    return array ? ndpy_array_if_ok(array, nd_engine_count(start, &step, &array->view)) : NULL;
 }
 
 /* A new array of `dtype` with the values of `temporary`, whose reference it takes. */
@@ -63,7 +63,7 @@ static PyObject *arange_inexact(nd_device *device, nd_dtype dtype, int64_t lengt
     double first = nd_scalar_to_double(dtype, leading[0]);
     double second = nd_scalar_to_double(dtype, leading[1]);
     double step = nd_scalar_to_double(wide, nd_scalar_from_double(wide, second - first));
-    PyObject *values = (PyObject *)counted(device, wide, 1, &length, 0, (int64_t[]){1}, Py_None);
+    PyObject *values = (PyObject *)counted(device, wide, length, 0, 1, Py_None);
     values = ndpy_chain(ND_OP_MULTIPLY, values, PyFloat_FromDouble(step), options);
     values = ndpy_chain(ND_OP_ADD, values, PyFloat_FromDouble(first), options);
     ndpy_array *result = (ndpy_array *)finished(values, dtype, owner);
@@ -95,7 +95,7 @@ static PyObject *arange_of(PyObject *const *bounds, nd_device *device, nd_dtype 
         return PyErr_Format(PyExc_TypeError, "arange() of bool has at most 2 elements");
     int64_t first = nd_scalar_to_integer(dtype, leading[0]);
     int64_t step = nd_scalar_to_integer(dtype, leading[1]) - first;
-    ndpy_array *array = counted(device, dtype, 1, &length, first, &step, owner);
+    ndpy_array *array = counted(device, dtype, length, first, step, owner);
     int64_t last;
     if (array && !__builtin_mul_overflow(length - 1, step, &last) &&
         !__builtin_add_overflow(first, last, &last) &&
@@ -179,7 +179,7 @@ static PyObject *spaced(PyObject *index, PyObject *start, PyObject *stop, int64_
 
 static PyObject *linspace_of(PyObject *start, PyObject *stop, int64_t count, bool endpoint,
                              nd_device *device, nd_dtype wide) {
-    PyObject *index = (PyObject *)counted(device, ND_INT64, 1, &count, 0, (int64_t[]){1}, Py_None);
+    PyObject *index = (PyObject *)counted(device, ND_INT64, count, 0, 1, Py_None);
     PyObject *values = index ? spaced(index, start, stop, count - endpoint, wide) : NULL;
     if (values && endpoint && count > 1) {
         PyObject *last = ndpy_chain(ND_OP_EQUAL, Py_NewRef(index), PyLong_FromLongLong(count - 1),
@@ -240,9 +240,19 @@ static PyObject *eye(PyObject *self, NDPY_PARAMETERS) {
     nd_device *device = ndpy_creation_device(self, values[4]);
     if (!device || ndpy_parse_dtype(values[3], ndpy_default_float(device), &dtype) < 0)
         return NULL;
-    PyObject *off_diagonal =
-        (PyObject *)counted(device, ND_BOOL, 2, shape, diagonal, (int64_t[]){1, -1}, Py_None);
-    return finished(ndpy_chain(ND_OP_LOGICAL_NOT, off_diagonal, NULL, NDPY_TEMPORARY), dtype, self);
+    ndpy_array *matrix = ndpy_array_new(device, dtype, 2, shape, NULL, self);
+    if (!matrix ||
+        !ndpy_array_if_ok(matrix, nd_engine_fill(nd_scalar_from_integer(dtype, 0), &matrix->view)))
+        return NULL;
+    int64_t row = nd_max(-diagonal, 0);
+    int64_t column = nd_max(diagonal, 0);
+    int64_t length = nd_min(shape[0] - row, shape[1] - column);
+    const int64_t *strides = matrix->view.strides;
+    int64_t stride = strides[0] + strides[1];
+    nd_view ones = {
+        matrix->view.storage, dtype, 1, row * strides[0] + column * strides[1], &length, &stride};
+    return (PyObject *)ndpy_array_if_ok(matrix,
+                                        nd_engine_fill(nd_scalar_from_integer(dtype, 1), &ones));
 }
 
 static PyMethodDef functions[] = {
