@@ -201,7 +201,7 @@ static PyGetSetDef attributes[] = {
     {"device", get_device, NULL, "The Device that holds the elements.", NULL},
     {"readonly", get_readonly, NULL, "Whether stores into this array are refused.", NULL},
     {"_offset", get_offset, NULL, NULL, NULL},
-    {NULL},
+    {0},
 };
 
 PyTypeObject ndpy_ArrayType = {

@@ -172,7 +172,7 @@ static PyMethodDef functions[] = {
         "Elements of x where the condition holds, else of y. Without them, its `nonzero`."),
     NDPY_FUNCTION("clip", clip_function, "clip(x, /, " CLIP_DOC),
     NDPY_FUNCTION("round", round_function, "round(x, /, " ROUND_DOC),
-    {NULL},
+    {0},
 };
 
 static PyMethodDef methods[] = {
@@ -181,7 +181,7 @@ static PyMethodDef methods[] = {
     NDPY_FUNCTION("__round__", builtin_round, NULL),
     {"conj", conj_method, METH_NOARGS, "conj($self, /)\n--\n\nThe complex conjugate."},
     {"conjugate", conj_method, METH_NOARGS, "conjugate($self, /)\n--\n\nThe complex conjugate."},
-    {NULL},
+    {0},
 };
 
 int ndpy_composites_init(PyObject *module) {

@@ -213,7 +213,7 @@ NDPY_DEFINE_FUNCTION(copy)
 static PyMethodDef functions[] = {
     NDPY_FUNCTION("astype", astype_function, "astype(x, /, " ASTYPE_DOC),
     NDPY_FUNCTION("copy", copy_function, "copy(x, /, order='K')\n--\n\nA copy of the array."),
-    {NULL},
+    {0},
 };
 
 static PyMethodDef methods[] = {
@@ -228,7 +228,7 @@ static PyMethodDef methods[] = {
     {"__format__", format, METH_O, NULL},
     {"__copy__", copy_protocol, METH_NOARGS, NULL},
     {"__deepcopy__", copy_protocol, METH_O, NULL},
-    {NULL},
+    {0},
 };
 
 int ndpy_conversions_init(PyObject *module) {

@@ -137,7 +137,7 @@ static PyMethodDef functions[] = {
     ENTRIES(zeros, "", "of zeros"),
     ENTRIES(ones, "", "of ones"),
     ENTRIES(full, "fill_value, ", "filled with a value"),
-    {NULL},
+    {0},
 };
 
 static PyObject *fill(PyObject *self, PyObject *value) {
@@ -146,7 +146,7 @@ static PyObject *fill(PyObject *self, PyObject *value) {
 
 static PyMethodDef methods[] = {
     {"fill", fill, METH_O, "fill($self, value, /)\n--\n\nSet every element to a value."},
-    {NULL},
+    {0},
 };
 
 int ndpy_add_creation_functions(PyObject *module, PyMethodDef *table) {

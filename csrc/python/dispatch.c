@@ -101,14 +101,14 @@ static PyObject *register_native(PyObject *module, PyObject *args) {
 
 static PyMethodDef functions[] = {
     {"_register_native", register_native, METH_VARARGS, NULL},
-    {NULL},
+    {0},
 };
 
 static PyMethodDef methods[] = {
     {"__array_ufunc__", (PyCFunction)(void (*)(void))array_ufunc, METH_VARARGS | METH_KEYWORDS,
      NULL},
     {"__array_function__", (PyCFunction)(void (*)(void))array_function, METH_FASTCALL, NULL},
-    {NULL},
+    {0},
 };
 
 int ndpy_dispatch_init(PyObject *module) {

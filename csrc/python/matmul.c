@@ -80,7 +80,7 @@ static PyMethodDef functions[] = {
     NDPY_FUNCTION("matmul", matmul,
                   "matmul(x1, x2, /, out=None)\n--\n\n"
                   "The matrix product over the last two axes; the others are broadcast."),
-    {NULL},
+    {0},
 };
 
 int ndpy_matmul_init(PyObject *module) {

@@ -89,7 +89,7 @@ static PyMethodDef functions[] = {
      "Compute these arrays, or with none all that this thread has pending, and wait.\n\n"
      "Never needed for a right answer: it is for timing, and for meeting errors early."},
     {"_shut_down", shut_down, METH_NOARGS, NULL},
-    {NULL},
+    {0},
 };
 
 static PyModuleDef definition = {

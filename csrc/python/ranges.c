@@ -265,7 +265,7 @@ static PyMethodDef functions[] = {
     NDPY_FUNCTION("eye", eye,
                   "eye($self, /, N, M=None, k=0, dtype=None, *, device=None)\n--\n\n"
                   "A matrix with ones on the k-th diagonal and zeros elsewhere."),
-    {NULL},
+    {0},
 };
 
 int ndpy_ranges_init(PyObject *module) {

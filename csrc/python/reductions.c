@@ -243,8 +243,8 @@ static PyObject *spread(const char *name, bool root, ndpy_array *self, NDPY_PARA
 
 REDUCTIONS(DEFINE)
 
-static PyMethodDef functions[] = {REDUCTIONS(AS_FUNCTION){NULL}};
-static PyMethodDef methods[] = {REDUCTIONS(AS_METHOD){NULL}};
+static PyMethodDef functions[] = {REDUCTIONS(AS_FUNCTION){0}};
+static PyMethodDef methods[] = {REDUCTIONS(AS_METHOD){0}};
 
 int ndpy_reductions_init(PyObject *module) {
     return ndpy_add_methods(&ndpy_ArrayType, methods) < 0

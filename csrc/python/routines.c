@@ -60,7 +60,7 @@ static PyMethodDef functions[] = {
     {"_routine", run_routine, METH_VARARGS,
      "_routine(name, combine, constant, items, arrays, outputs, numbers)"},
     {"_is_accelerator", is_accelerator, METH_O, "_is_accelerator(x): whether x is on a GPU"},
-    {NULL},
+    {0},
 };
 
 int ndpy_routines_init(PyObject *module) {

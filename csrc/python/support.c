@@ -188,7 +188,7 @@ static PyMethodDef functions[] = {
      "bytes"},
     {"_storage_id", storage_id, METH_O, "_storage_id(x): the same for all views of one storage"},
     {"_is_scalar", is_scalar, METH_O, "_is_scalar(x): whether x stands for a NumPy scalar"},
-    {NULL},
+    {0},
 };
 
 int ndpy_support_init(PyObject *module) {

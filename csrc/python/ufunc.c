@@ -64,12 +64,12 @@ static PyGetSetDef attributes[] = {
     {"__module__", get_module, NULL, NULL, NULL},
     {"__doc__", get_doc, NULL, NULL, NULL},
     {"nin", get_nin, NULL, "The number of inputs.", NULL},
-    {NULL},
+    {0},
 };
 
 static PyMethodDef methods[] = {
     {"__reduce__", reduce_to_name, METH_NOARGS, NULL},
-    {NULL},
+    {0},
 };
 
 static PyTypeObject ufunc_type = {

@@ -423,7 +423,7 @@ static PyMethodDef functions[] = {
      "matrix_transpose(x, /)\n--\n\nA view with the last two axes exchanged."},
     {"real", real_function, METH_O, "real(x, /)\n--\n\nA view of the real parts."},
     {"imag", imag_function, METH_O, "imag(x, /)\n--\n\nA view of the imaginary parts."},
-    {NULL},
+    {0},
 };
 
 static PyMethodDef methods[] = {
@@ -434,7 +434,7 @@ static PyMethodDef methods[] = {
     NDPY_FUNCTION("transpose", transpose_spread, "transpose($self, /, *axes" TRANSPOSE_DOC),
     NDPY_FUNCTION("swapaxes", swapaxes_method, "swapaxes($self, /, " SWAPAXES_DOC),
     NDPY_FUNCTION("squeeze", squeeze_method, "squeeze($self, /, " SQUEEZE_DOC),
-    {NULL},
+    {0},
 };
 
 static PyGetSetDef attributes[] = {
@@ -442,7 +442,7 @@ static PyGetSetDef attributes[] = {
     {"mT", get_matrix_transpose, NULL, "A view with the last two axes exchanged.", NULL},
     {"real", get_part, set_part, "A view of the real parts.", NULL},
     {"imag", get_part, set_part, "A view of the imaginary parts.", &imaginary},
-    {NULL},
+    {0},
 };
 
 int ndpy_views_init(PyObject *module) {
