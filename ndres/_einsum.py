@@ -1,5 +1,6 @@
 """einsum: each operand is simplified alone, and then pairs are contracted by matrix products."""
 
+import functools
 import string
 from collections import Counter
 from collections.abc import Hashable
@@ -46,8 +47,8 @@ def _labels(text: str, ndim: int) -> list[Hashable]:
     return [*before, *range(-spare, 0), *after]
 
 
-def _output_labels(text: str | None, terms: list[Term]) -> list[Hashable]:
-    counts = Counter(label for _, labels in terms for label in labels)
+def _output_labels(text: str | None, inputs: list[list[Hashable]]) -> list[Hashable]:
+    counts = Counter(label for labels in inputs for label in labels)
     spare = sum(isinstance(label, int) for label in counts)
     if text is None:
         text = "..." + "".join(
@@ -59,17 +60,28 @@ def _output_labels(text: str | None, terms: list[Term]) -> list[Hashable]:
     return labels
 
 
+@functools.lru_cache(256)
+def _parse(subscripts: str, ranks: tuple[int, ...]) -> tuple[list[list[Hashable]], list[Hashable]]:
+    """The labels of each operand and of the output, in lists that must not be changed."""
+    inputs, arrow, wanted = subscripts.partition("->")
+    if len(inputs.split(",")) != len(ranks):
+        raise ValueError(f"einsum subscripts {subscripts!r} do not suit {len(ranks)} operands")
+    labels = list(map(_labels, inputs.split(","), ranks))
+    return labels, _output_labels(wanted if arrow else None, labels)
+
+
 def _diagonal(x: NDArray, labels: list[Hashable]) -> Term:
     """A view in which no label is repeated."""
+    if len(set(labels)) == len(labels):
+        return x, labels
     lengths: dict[Hashable, int] = {}
     strides: Counter[Hashable] = Counter()
     for label, length, stride in zip(labels, x.shape, x.strides, strict=True):
         if lengths.setdefault(label, length) != length:
             raise ValueError(f"the dimensions of an operand for subscript {label!r} don't match")
         strides[label] += stride
-    if len(lengths) < x.ndim:
-        x = _core._restride(x, x.dtype, [*lengths.values()], [*strides.values()], x._offset)
-    return x, [*lengths]
+    view = _core._restride(x, x.dtype, [*lengths.values()], [*strides.values()], x._offset)
+    return view, [*lengths]
 
 
 def _without_broadcasts(terms: list[Term]) -> list[Term]:
@@ -81,6 +93,8 @@ def _without_broadcasts(terms: list[Term]) -> list[Term]:
                 raise ValueError(
                     f"einsum's operands could not be broadcast for subscript {label!r}"
                 )
+    if all(1 not in x.shape for x, _ in terms):
+        return terms
     trimmed = []
     for x, labels in terms:
         axes = [k for k, label in enumerate(labels) if x.shape[k] != lengths.get(label, 1)]
@@ -91,7 +105,7 @@ def _without_broadcasts(terms: list[Term]) -> list[Term]:
 def _summed(term: Term, needed: list[Hashable]) -> Term:
     x, labels = term
     axes = [k for k, label in enumerate(labels) if label not in needed]
-    return (x.sum(axes, x.dtype) if axes else x), [label for label in labels if label in needed]
+    return (x.sum(axes, x.dtype), [k for k in labels if k in needed]) if axes else term
 
 
 def _path(terms: list[Term], output: list[Hashable]) -> list[tuple[int, ...]]:
@@ -110,16 +124,12 @@ def _path(terms: list[Term], output: list[Hashable]) -> list[tuple[int, ...]]:
 def einsum(*operands: Any, out: Any = None, dtype: DTypeLike = None, optimize: Any = False) -> Any:
     """Sums of products in Einstein's notation, as `numpy.einsum`. The order is always optimised."""
     subscripts, given = _as_subscripts(operands)
-    inputs, arrow, wanted = subscripts.partition("->")
     arrays = as_arrays(*given)
-    if len(inputs.split(",")) != len(arrays):
-        raise ValueError(f"einsum subscripts {subscripts!r} do not suit {len(arrays)} operands")
+    inputs, output = _parse(subscripts, tuple([x.ndim for x in arrays]))
     dtype = common_dtype(arrays[0].device, *arrays) if dtype is None else dtype
-    terms = [
-        (cast(x, dtype), _labels(t, x.ndim)) for x, t in zip(arrays, inputs.split(","), strict=True)
-    ]
-    output = _output_labels(wanted if arrow else None, terms)
-    terms = _without_broadcasts([_diagonal(*term) for term in terms])
+    terms = _without_broadcasts(
+        [_diagonal(cast(x, dtype), labels) for x, labels in zip(arrays, inputs, strict=True)]
+    )
     for step in _path(terms, output):
         group = [terms.pop(k) for k in sorted(step, reverse=True)]
         joined = group.pop()

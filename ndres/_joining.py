@@ -105,7 +105,7 @@ def roll(x: Operand, /, shift: Any, axis: Any = None) -> NDArray:
         cut = amount % length if length else 0
         halves = [(slice(cut, None), slice(length - cut)), (slice(cut), slice(length - cut, None))]
         keys = [((*to, a), (*of, b)) for to, of in keys for a, b in halves[: 2 if cut else 1]]
-    rolled = _core.empty_like(array)
+    rolled = _core._new(array, array.shape, None, "K")
     for to, of in keys:
         rolled[(*to, ...)] = array[(*of, ...)]
     return rolled

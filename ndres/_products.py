@@ -1,8 +1,9 @@
 """Products of arrays. All that sum over axes come down to `contract`, and so to `matmul`."""
 
+import functools
 import math
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,13 +28,44 @@ from ndres._support import (
 __all__ = ["cross", "dot", "inner", "kron", "outer", "tensordot", "trace", "vdot", "vecdot"]
 
 Labels = Sequence[Hashable]
+Shape = tuple[int, ...]
 
 
-def _grouped(x: NDArray, labels: Labels, groups: Sequence[Labels]) -> NDArray:
-    """With each group of labelled axes merged into one."""
-    axes = [[labels.index(label) for label in group] for group in groups]
-    moved = x.transpose([k for group in axes for k in group])
-    return moved.reshape([math.prod(x.shape[k] for k in group) for group in axes])
+class _Contraction(NamedTuple):
+    """How two operands become stacks of matrices, and their product the result."""
+
+    a_axes: list[int]
+    a_shape: list[int]
+    b_axes: list[int]
+    b_shape: list[int]
+    by_matmul: bool
+    labels: Labels
+    shape: list[int]
+
+
+@functools.lru_cache(256)
+def _plan(
+    a_shape: Shape, a_labels: Labels, b_shape: Shape, b_labels: Labels, kept: Labels
+) -> _Contraction:
+    both = [label for label in a_labels if label in b_labels]
+    batch = [label for label in both if label in kept]
+    summed = [label for label in both if label not in kept]
+    left = [label for label in a_labels if label not in both]
+    right = [label for label in b_labels if label not in both]
+    lengths = dict(zip([*a_labels, *b_labels], a_shape + b_shape, strict=True))
+    stack = [lengths[label] for label in batch]
+    rows, inner, columns = (math.prod(lengths[k] for k in group) for group in (left, summed, right))
+    # Many dot products are quicker as a sum of products.
+    by_matmul = bool(summed) and not (batch and rows == columns == 1)
+    return _Contraction(
+        [a_labels.index(label) for label in batch + left + summed],
+        [*stack, rows, inner] if by_matmul else [*stack, rows, 1, inner],
+        [b_labels.index(k) for k in batch + (summed + right if by_matmul else right + summed)],
+        [*stack, inner, columns] if by_matmul else [*stack, 1, columns, inner],
+        by_matmul,
+        (*batch, *left, *right),
+        [lengths[label] for label in batch + left + right],
+    )
 
 
 def contract(
@@ -43,24 +75,13 @@ def contract(
 
     No label is repeated within an operand, and a label that both have is of one length.
     """
-    both = [label for label in a_labels if label in b_labels]
-    batch = [label for label in both if label in kept]
-    summed = [label for label in both if label not in kept]
-    left = [label for label in a_labels if label not in both]
-    right = [label for label in b_labels if label not in both]
-    lengths = dict(zip([*a_labels, *b_labels], a.shape + b.shape, strict=True))
-    singles = [[label] for label in batch]
-    first = _grouped(a, a_labels, [*singles, left, summed])
-    second = _grouped(b, b_labels, [*singles, summed, right])
-    if not summed:
-        product = first * second
-    elif batch and first.shape[-2] == second.shape[-1] == 1:  # many dot products
-        product = first[..., 0, :] * second[..., 0]
+    plan = _plan(a.shape, tuple(a_labels), b.shape, tuple(b_labels), tuple(kept))
+    first = a.transpose(plan.a_axes).reshape(plan.a_shape)
+    second = b.transpose(plan.b_axes).reshape(plan.b_shape)
+    product = first @ second if plan.by_matmul else first * second
+    if not plan.by_matmul and plan.a_shape[-1] != 1:
         product = product.sum(-1, product.dtype)
-    else:
-        product = first @ second
-    labels = batch + left + right
-    return product.reshape([lengths[label] for label in labels]), labels
+    return product.reshape(plan.shape), [*plan.labels]
 
 
 def tensordot(a: Operand, b: Operand, /, axes: Any = 2) -> NDArray:
@@ -88,7 +109,9 @@ def dot(a: Operand, /, b: Operand, out: Any = None) -> Any:
 def inner(a: Operand, b: Operand, /) -> NDArray:
     """The sum of products over the last axes."""
     x, y = as_arrays(a, b)
-    return result(tensordot(x, y, (-1, -1))) if x.ndim and y.ndim else x * y
+    if x.ndim == 0 or y.ndim == 0:
+        return x * y
+    return x @ y.T if y.ndim <= 2 else tensordot(x, y, (-1, -1))
 
 
 def _conjugate(x: NDArray) -> NDArray:

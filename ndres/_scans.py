@@ -52,7 +52,7 @@ def scan(name: str, x: NDArray, axis: int, dtype: DTypeLike) -> NDArray:
         return new(x, x.shape, dtype)
     x = widened(cast(x, dtype))
     if on_host(x):
-        results = _core.empty_like(x)
+        results = _core._new(x, x.shape, None, "K")
         with np.errstate(all="ignore"):
             getattr(np, name).accumulate(np.asarray(x), axis, x.dtype, np.asarray(results))
     elif x.dtype.char in "dD" and not x.device.has_float64:

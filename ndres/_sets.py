@@ -130,7 +130,9 @@ def _in_table(elements: NDArray, candidates: NDArray) -> NDArray | None:
     table = filled(elements, [most - least + 1], False, _core.bool)
     table[cast(candidates, _core.int64) - least] = True
     nearest = _core.clip(elements, least, most)
-    return (nearest == elements) & table[cast(nearest, _core.int64) - least]
+    return (nearest == elements) & table[
+        _core._below(cast(nearest, _core.int64) - least, table.size)
+    ]
 
 
 def _in_sorted(elements: NDArray, candidates: NDArray) -> NDArray:

@@ -1,5 +1,6 @@
 """Views and small rearrangements that are made of the C ones."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +13,6 @@ from ndres._core import NDArray
 from ndres._support import (
     DTypeLike,
     Operand,
-    along,
     as_array,
     as_arrays,
     axes_of,
@@ -27,6 +27,8 @@ __all__ = [
     "ndim", "rot90", "shape", "size", "sliding_window_view", "split", "unstack", "vsplit",
 ]  # fmt: skip
 
+_ROOM_FOR_THREE = (None, None, None), (None, ..., None), (..., None)
+
 
 def shape(x: Operand, /) -> tuple[int, ...]:
     """The length of each axis."""
@@ -35,7 +37,7 @@ def shape(x: Operand, /) -> tuple[int, ...]:
 
 def ndim(x: Operand, /) -> int:
     """The number of axes."""
-    return len(shape(x))
+    return x.ndim if isinstance(x, NDArray) else np.ndim(x)
 
 
 def size(x: Operand, /, axis: int | None = None) -> int:
@@ -44,29 +46,40 @@ def size(x: Operand, /, axis: int | None = None) -> int:
     return math.prod(lengths[k] for k in axes_of(axis, len(lengths)))
 
 
+def _with_one_axis(x: Operand) -> NDArray:
+    array = as_array(x)
+    return array if array.ndim else array[None]
+
+
+def _with_two_axes(x: Operand) -> NDArray:
+    array = as_array(x)
+    return array if array.ndim > 1 else array[(None,) * (2 - array.ndim)]
+
+
+def _with_three_axes(x: Operand) -> NDArray:
+    array = as_array(x)
+    return array[_ROOM_FOR_THREE[array.ndim]] if array.ndim < 3 else array
+
+
 def ascontiguousarray(x: Operand, /, dtype: DTypeLike = None) -> NDArray:
     """The array in C order, with at least one axis: itself if it is."""
-    array: NDArray = atleast_1d(x)
+    array = _with_one_axis(x)
     return array.astype(array.dtype if dtype is None else dtype, "C", copy=False)
-
-
-def _each(views: list[NDArray]) -> Any:
-    return views[0] if len(views) == 1 else tuple(views)
 
 
 def atleast_1d(*arrays: Operand) -> Any:
     """Each array, as a view with at least one axis."""
-    return _each([x if x.ndim else x[None] for x in map(as_array, arrays)])
+    return _with_one_axis(arrays[0]) if len(arrays) == 1 else tuple(map(_with_one_axis, arrays))
 
 
 def atleast_2d(*arrays: Operand) -> Any:
     """Each array, as a view with at least two axes."""
-    return _each([x if x.ndim > 1 else x[(None,) * (2 - x.ndim)] for x in map(as_array, arrays)])
+    return _with_two_axes(arrays[0]) if len(arrays) == 1 else tuple(map(_with_two_axes, arrays))
 
 
 def atleast_3d(*arrays: Operand) -> Any:
     """Each array, as a view with at least three axes."""
-    return _each([x if x.ndim > 2 else atleast_2d(x)[..., None] for x in map(as_array, arrays)])
+    return _with_three_axes(arrays[0]) if len(arrays) == 1 else tuple(map(_with_three_axes, arrays))
 
 
 def broadcast_shapes(*shapes: Any) -> tuple[int, ...]:
@@ -83,7 +96,9 @@ def broadcast_arrays(*arrays: Operand) -> tuple[NDArray, ...]:
 
 def flatten(x: Operand, /, start: int = 0, end: int = -1) -> NDArray:
     """The axes from `start` to `end`, both included, merged into one: a view where possible."""
-    array = atleast_1d(x)
+    if start == 0 and end == -1:
+        return _core.reshape(x, -1)
+    array = _with_one_axis(x)
     start, end = axis_index(start, array.ndim), axis_index(end, array.ndim)
     if start > end:
         raise ValueError(f"flatten: axis {start} comes after axis {end}")
@@ -156,21 +171,27 @@ def array_split(x: Operand, /, indices_or_sections: Any, axis: int = 0) -> list[
     """Views between the given indices of an axis, or that many of nearly equal length."""
     array = as_array(x)
     axis = axis_index(axis, array.ndim)
-    if ndim(indices_or_sections):
-        cuts = [0, *np.asarray(indices_or_sections).tolist(), array.shape[axis]]
+    given = np.asarray(indices_or_sections).tolist()
+    if type(given) is list:
+        cuts = [0, *given, array.shape[axis]]
     else:
-        count = int(indices_or_sections)
+        count = int(given)
         if count <= 0:
             raise ValueError("the number of sections must be positive")
         each, longer = divmod(array.shape[axis], count)
         cuts = [i * each + min(i, longer) for i in range(count + 1)]
-    return [array[along(axis, slice(*cuts[i : i + 2]))] for i in range(len(cuts) - 1)]
+    whole = (slice(None),) * axis
+    return [array[(*whole, slice(start, stop))] for start, stop in itertools.pairwise(cuts)]
+
+
+def _is_one_number(value: Any) -> bool:
+    return type(value) not in (list, tuple) and ndim(value) == 0
 
 
 def split(x: Operand, /, indices_or_sections: Any, axis: int = 0) -> list[NDArray]:
     """Views between the given indices of an axis, or that many of equal length."""
     parts = array_split(x, indices_or_sections, axis)
-    if not ndim(indices_or_sections) and parts[0].shape != parts[-1].shape:
+    if parts[0].shape != parts[-1].shape and _is_one_number(indices_or_sections):
         raise ValueError("array split does not result in an equal division")
     return parts
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from ndres import _core, _routines
 from ndres._core import NDArray
-from ndres._selecting import take_along_axis
+from ndres._scans import cumsum
+from ndres._selecting import flatnonzero, take_along_axis
 from ndres._support import (
     Operand,
     along,
@@ -33,6 +34,9 @@ from ndres._support import (
 __all__ = [
     "argpartition", "argsort", "digitize", "lexsort", "partition", "searchsorted", "sort", "topk",
 ]  # fmt: skip
+
+# Up to this many partitions are quicker than a sort.
+_FEW_RANKS = 4
 
 
 def _for_numpy(x: NDArray) -> NDArray:
@@ -73,16 +77,32 @@ def _to_sort(x: Operand, axis: int | None) -> tuple[NDArray, int]:
     return flat_if_none(array, None if axis is None else axis_index(axis, array.ndim))
 
 
+def _order_of_packed(keys: NDArray, places: NDArray, axis: int) -> NDArray:
+    """A key and its position in one word: NumPy's quick sort of those is stable, and far faster."""
+    packed = keys.astype(_core.uint64) << 32 | places.astype(_core.uint64)
+    np.asarray(packed).sort(axis)
+    return (packed & 0xFFFFFFFF).astype(_core.int64)
+
+
 def _argsort_on_host(x: NDArray, axis: int, stable: bool) -> NDArray:
     x = _for_numpy(x)
     length = x.shape[axis]
-    if x.itemsize == 4 and 256 <= length <= 2**32:
-        # A key and its position in one word: NumPy's quick sort of those is stable, and far faster.
-        place = positions(x, length, _core.uint64).reshape((length,) + (1,) * (x.ndim - 1 - axis))
-        packed = _routines.sort_keys(x).astype(_core.uint64) << 32 | place
-        np.asarray(packed).sort(axis)
-        return (packed & 0xFFFFFFFF).astype(_core.int64)
-    return by_numpy(np.argsort, x, axis, stable=stable)
+    if x.size == 0 or x.itemsize < 4 or x.dtype.kind == "c" or not 256 <= length <= 2**32:
+        return by_numpy(np.argsort, x, axis, stable=stable)
+    if x.itemsize == 4:
+        places = positions(x, length).reshape((length,) + (1,) * (x.ndim - 1 - axis))
+        return _order_of_packed(_routines.sort_keys(x), places, axis)
+    order = by_numpy(np.argsort, x, axis)
+    if not stable:
+        return order
+    # A longer key is replaced by its rank, if there are ties to settle at all.
+    ordered = take_along_axis(x, _core._below(order, length), axis)
+    later, earlier = ordered[along(axis, slice(1, None))], ordered[along(axis, slice(-1))]
+    if (later > earlier).all():
+        return order
+    rises = filled(x, x.shape, False, _core.bool)
+    rises[along(axis, slice(1, None))] = (later != earlier) & ~_core.isnan(earlier)
+    return _order_of_packed(cumsum(rises, axis), order, axis)
 
 
 @method
@@ -155,6 +175,22 @@ def partition(x: Operand, /, kth: Any, axis: int | None = -1) -> NDArray:
     return cast(parted, array.dtype)
 
 
+def at_ranks(rows: NDArray, *ranks: NDArray) -> list[NDArray]:
+    """The elements that sorting each row would put at some places."""
+    length = rows.shape[-1]
+    if on_host(rows) and sum(places.size for places in ranks) <= _FEW_RANKS:
+        ordered = _for_numpy(rows).copy()
+        host = np.asarray(ordered)
+        # One rank at a time, since only then does NumPy use vector instructions.
+        for rank in sorted({k for places in ranks for k in places.ravel().tolist()}, reverse=True):
+            host.partition(rank)
+            host = host[..., :rank]
+        del host
+    else:
+        ordered = sort(rows)
+    return [cast(take_along_axis(ordered, _core._below(k, length)), rows.dtype) for k in ranks]
+
+
 def _partition_in_place(self: NDArray, /, kth: Any, axis: int = -1) -> None:
     """Partition the array itself along an axis."""
     self[...] = partition(self, kth, axis)
@@ -186,16 +222,15 @@ class TopK(NamedTuple):
     indices: NDArray
 
 
-def _top_by_partition(x: NDArray, k: int, axis: int, largest: bool) -> NDArray | None:
-    """None if an element that is left out equals one that is taken: a partition takes either."""
-    boundary = x.shape[axis] - k if largest else k - 1
-    ends = slice(boundary, None) if largest else slice(k)
-    chosen = sort(argpartition(x, boundary, axis)[along(axis, ends)], axis)
-    order = argsort(take_along_axis(x, chosen, axis), axis, descending=largest)
-    indices = take_along_axis(chosen, order, axis)
-    last = take_along_axis(x, indices[along(axis, slice(-1, None))], axis)
-    beaten = (x < last if largest else (x > last) | _core.isnan(x)) & (last == last)
-    return indices if (beaten.sum(axis) == x.shape[axis] - k).all() else None
+def _top_by_partition(rows: NDArray, k: int, largest: bool) -> NDArray | None:
+    """The indices of each row's top k, rising; or None if NaN or a tie leaves the choice open."""
+    length = rows.shape[-1]
+    boundary = length - k if largest else k - 1
+    last = partition(rows, boundary)[..., boundary, None]
+    flat = flatnonzero(~(rows < last) if largest else rows <= last)
+    if flat.size != k * last.size or _core.isnan(last).any():
+        return None
+    return _core._below(flat % length, length).reshape(*rows.shape[:-1], k)
 
 
 def topk(x: Operand, /, k: int, axis: int = -1, largest: bool = True) -> TopK:
@@ -207,12 +242,16 @@ def topk(x: Operand, /, k: int, axis: int = -1, largest: bool = True) -> TopK:
     length = array.shape[axis]
     if not 0 <= k <= length:
         raise ValueError(f"k is {k}, but the axis has {length} elements")
-    indices = None
-    if on_host(array) and 0 < k < length // 4:
-        indices = _top_by_partition(array, k, axis, largest)
-    if indices is None:
-        indices = argsort(array, axis, descending=largest)[along(axis, slice(k))].copy()
-    return TopK(take_along_axis(array, indices, axis), indices)
+    rows, chosen = array.swapaxes(axis, -1), None
+    if on_host(rows) and 0 < k < length // 4 and rows.dtype.kind != "c":
+        chosen = _top_by_partition(rows, k, largest)
+    if chosen is None:
+        indices = argsort(rows, descending=largest)[..., :k].copy()
+    else:
+        indices = take_along_axis(
+            chosen, argsort(take_along_axis(rows, chosen), descending=largest)
+        )
+    return TopK(take_along_axis(rows, indices).swapaxes(axis, -1), indices.swapaxes(axis, -1))
 
 
 @method

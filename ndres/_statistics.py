@@ -9,8 +9,7 @@ from ndres import _core, _fallback
 from ndres._core import NDArray, concatenate
 from ndres._joining import diff
 from ndres._scans import without_nan
-from ndres._selecting import take_along_axis
-from ndres._sorting import sort
+from ndres._sorting import at_ranks
 from ndres._support import (
     Axes,
     DTypeLike,
@@ -23,12 +22,14 @@ from ndres._support import (
     axes_of,
     axis_index,
     beside,
+    by_numpy,
     cast,
     common_dtype,
     default_float,
     deliver,
     filled,
     is_inexact,
+    on_host,
     result,
     widened,
 )
@@ -70,6 +71,10 @@ def _extreme(reduce: Any, never: float, x: Operand, axis: Axes, out: Any, keepdi
     array = as_array(x)
     if not is_inexact(array.dtype):
         return reduce(array, axis, out, keepdims)
+    if on_host(array) and array.ndim:  # one pass, where the way below takes two
+        skipping = np.fmax if never < 0 else np.fmin
+        found = by_numpy(skipping.reduce, widened(array), axis, keepdims=keepdims)
+        return deliver(cast(found, array.dtype), out)
     found = reduce(without_nan(array, never), axis, None, keepdims)
     return deliver(_core.where(_core.isnan(array).all(axis, None, keepdims), math.nan, found), out)
 
@@ -214,8 +219,8 @@ def _between(low: NDArray, high: NDArray, weight: NDArray) -> NDArray:
     return _core.where(weight >= 0.5, high - gap * (1 - weight), low + gap * weight)
 
 
-def _sorted_rows(x: NDArray, axis: Axes, keepdims: bool) -> tuple[NDArray, list[int]]:
-    """The axes to reduce as one sorted last axis, and the shape of the result."""
+def _as_rows(x: NDArray, axis: Axes, keepdims: bool) -> tuple[NDArray, list[int]]:
+    """The axes to reduce as one last axis, and the shape of the result."""
     axes = axes_of(axis, x.ndim)
     kept = [k for k in range(x.ndim) if k not in axes]
     length = math.prod(x.shape[k] for k in axes)
@@ -224,31 +229,27 @@ def _sorted_rows(x: NDArray, axis: Axes, keepdims: bool) -> tuple[NDArray, list[
     shape = [1 if k in axes else n for k, n in enumerate(x.shape) if keepdims or k not in axes]
     if length == 0:
         return filled(as_inexact(rows), (*rows.shape[:-1], 1), math.nan), shape
-    return sort(rows), shape
+    return rows, shape
 
 
-def _last_number(ordered: NDArray, skip_nan: bool) -> NDArray:
-    if skip_nan and is_inexact(ordered.dtype):
-        return _core.maximum((~_core.isnan(ordered)).sum(-1, keepdims=True) - 1, 0)
-    return filled(ordered, (1,) * ordered.ndim, ordered.shape[-1] - 1, _core.int64)
+def _last_number(rows: NDArray, skip_nan: bool) -> NDArray:
+    if skip_nan and is_inexact(rows.dtype):
+        return _core.maximum((~_core.isnan(rows)).sum(-1, keepdims=True) - 1, 0)
+    return filled(rows, (1,) * rows.ndim, rows.shape[-1] - 1, _core.int64)
 
 
-def _pick(ordered: NDArray, places: NDArray) -> NDArray:
-    return take_along_axis(ordered, _core._below(places, ordered.shape[-1]))
-
-
-def _spread_nan(values: NDArray, ordered: NDArray, skip_nan: bool) -> NDArray:
-    if skip_nan or not is_inexact(ordered.dtype):
+def _spread_nan(values: NDArray, rows: NDArray, skip_nan: bool) -> NDArray:
+    if skip_nan or not is_inexact(rows.dtype):
         return values
-    return _core.where(_core.isnan(ordered[..., -1:]), math.nan, values)
+    return _core.where(_core.isnan(rows).any(-1, keepdims=True), math.nan, values)
 
 
 def _median(x: Operand, axis: Axes, out: Any, keepdims: bool, skip_nan: bool) -> Any:
-    ordered, shape = _sorted_rows(as_array(x), axis, keepdims)
-    last = _last_number(ordered, skip_nan)
-    low, high = (as_inexact(_pick(ordered, (last + up) >> 1)) for up in (0, 1))
+    rows, shape = _as_rows(as_array(x), axis, keepdims)
+    last = _last_number(rows, skip_nan)
+    low, high = map(as_inexact, at_ranks(rows, last >> 1, (last + 1) >> 1))
     middle = _core.where(last & 1, cast((widened(low) + widened(high)) / 2, low.dtype), low)
-    return deliver(_spread_nan(middle, ordered, skip_nan).reshape(shape), out)
+    return deliver(_spread_nan(middle, rows, skip_nan).reshape(shape), out)
 
 
 def median(
@@ -275,22 +276,23 @@ def nanmedian(
     return _median(x, axis, out, keepdims, True)
 
 
-def _at_fractions(ordered: NDArray, fractions: Any, method: str, dtype: Any, skip: bool) -> NDArray:
-    last = _last_number(ordered, skip)
-    exact = default_float(ordered.device)
-    place = last.astype(exact) * beside(fractions.ravel().astype(exact), ordered)
+def _at_fractions(rows: NDArray, fractions: Any, method: str, dtype: Any, skip: bool) -> NDArray:
+    last = _last_number(rows, skip)
+    exact = default_float(rows.device)
+    place = last.astype(exact) * beside(fractions.ravel().astype(exact), rows)
 
-    def pick(rounding: Any) -> NDArray:
-        return _pick(ordered, _core.minimum(rounding(place).astype(_core.int64), last))
+    def pick(*roundings: Any) -> list[NDArray]:
+        return at_ranks(
+            rows, *[_core.minimum(f(place).astype(_core.int64), last) for f in roundings]
+        )
 
     if method in ("lower", "higher", "nearest"):
-        return pick({"lower": _core.floor, "higher": _core.ceil, "nearest": _core.rint}[method])
+        return pick({"lower": _core.floor, "higher": _core.ceil, "nearest": _core.rint}[method])[0]
     weight = place - _core.floor(place)
     if method == "midpoint":
         weight = _core.where(weight > 0, 0.5, weight)
-    return _between(
-        cast(pick(_core.floor), dtype), cast(pick(_core.ceil), dtype), cast(weight, dtype)
-    )
+    low, high = pick(_core.floor, _core.ceil)
+    return _between(cast(low, dtype), cast(high, dtype), cast(weight, dtype))
 
 
 def _quantile_function(name: str, whole: int, doc: str) -> Any:
@@ -318,11 +320,11 @@ def _quantile_function(name: str, whole: int, doc: str) -> Any:
             method = "lower"  # NumPy keeps the dtype when `q` can only be an end
         if array.dtype == _core.bool and method in ("linear", "midpoint"):
             raise TypeError(f"{name} cannot interpolate between booleans")
-        ordered, shape = _sorted_rows(array, axis, keepdims)
+        rows, shape = _as_rows(array, axis, keepdims)
         given = q if type(q) in (int, float) or isinstance(q, NDArray) else np.asarray(q).dtype
-        dtype = common_dtype(array.device, as_inexact(ordered[..., :0]), given)
-        values = _at_fractions(ordered, fractions, method, dtype, skip_nan)
-        values = _core.moveaxis(_spread_nan(values, ordered, skip_nan), -1, 0)
+        dtype = common_dtype(array.device, as_inexact(rows[..., :0]), given)
+        values = _at_fractions(rows, fractions, method, dtype, skip_nan)
+        values = _core.moveaxis(_spread_nan(values, rows, skip_nan), -1, 0)
         return deliver(values.reshape((*fractions.shape, *shape)), out)
 
     function.__name__ = function.__qualname__ = name

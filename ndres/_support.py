@@ -91,7 +91,7 @@ def cast(x: NDArray, dtype: DTypeLike) -> NDArray:
 
 
 def new(like: NDArray, shape: Sequence[int], dtype: DTypeLike = None) -> NDArray:
-    return _core.empty_like(like, dtype, "C", shape=shape)
+    return _core._new(like, shape, dtype, "C")
 
 
 def filled(like: NDArray, shape: Sequence[int], value: Operand, dtype: DTypeLike = None) -> NDArray:

@@ -19,6 +19,7 @@ from ndres._support import (
     axes_of,
     axis_index,
     beside,
+    by_numpy,
     cast,
     deliver,
     filled,
@@ -98,6 +99,8 @@ def reduce(
         return deliver(
             beside(theirs(np.empty(x.shape, x.dtype), axis, x.dtype, None, keepdims), x), out
         )
+    if on_host(x) and x.dtype != _core.bfloat16:
+        return deliver(by_numpy(theirs, x, axis, x.dtype, None, keepdims), out)
     axes = () if x.ndim == 0 and axis in (0, -1) else axes_of(axis, x.ndim)
     reduced = _by_halves(self, x, axes).copy()
     return deliver(reduced if keepdims else reduced.squeeze(axes), out)
@@ -149,7 +152,6 @@ def at(self: ufunc, a: NDArray, indices: Any, b: Operand = None, /) -> None:
         return
     if a.readonly:
         raise ValueError("the array is read-only")
-    a[indices]  # so that a bad index raises before anything is written
     if on_host(a):
         with np.errstate(all="ignore"):
             theirs(*to_numpy(operands))

@@ -12,7 +12,17 @@ from ndres import _core, _fallback, _products, _shapes
 from ndres._core import NDArray, matmul, matrix_transpose
 from ndres._normalizing import vector_norm
 from ndres._products import tensordot, vecdot
-from ndres._support import Axes, DTypeLike, Operand, as_array, as_arrays, as_inexact, axes_of
+from ndres._support import (
+    Axes,
+    DTypeLike,
+    Operand,
+    as_array,
+    as_arrays,
+    as_inexact,
+    axes_of,
+    on_host,
+    to_numpy,
+)
 
 __all__ = [
     "LinAlgError", "cholesky", "cond", "cross", "det", "diagonal", "eig", "eigh", "eigvals",
@@ -21,18 +31,42 @@ __all__ = [
     "tensordot", "trace", "vecdot", "vector_norm",
 ]  # fmt: skip
 
+_OPTIONS = (bool, int, float, str, type(None))
+
+
+def _on_own_memory(name: str, first: NDArray, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The fallback on `cpu`, without its care for aliases and writes: LAPACK's calls have none."""
+    _fallback.permit(f"linalg.{name}", first.device)
+    _core._count_fallback(first.device)
+    hosts = [np.asarray(x) if type(x) is NDArray else x for x in args]
+    with np.errstate(all="ignore"):
+        found = getattr(np.linalg, name)(np.asarray(first), *hosts, **kwargs)
+    return _fallback.map_nested(lambda x: _core._as_result(x, first, np.isscalar(x)), found)
+
+
+def _call(name: str, first: Operand, /, *args: Any, **kwargs: Any) -> Any:
+    if not any(isinstance(x, NDArray) for x in (first, *args)):
+        first = as_array(first)
+    others = *args, *kwargs.values()
+    if type(first) is NDArray and on_host(first):
+        plain = (type(x) in _OPTIONS or (type(x) is NDArray and on_host(x)) for x in others)
+        if all(plain):
+            return _on_own_memory(name, first, args, to_numpy(kwargs) if kwargs else kwargs)
+    return _fallback.run(f"linalg.{name}", getattr(np.linalg, name), (first, *args), kwargs)
+
 
 def _by_lapack(name: str, doc: str) -> Any:
-    theirs = getattr(np.linalg, name)
+    theirs = inspect.unwrap(getattr(np.linalg, name))
+    first = theirs.__code__.co_varnames[0]
 
-    def function(a: Operand, /, *args: Any, **kwargs: Any) -> Any:
-        anchor = next((x for x in (a, *args) if isinstance(x, NDArray)), None)
-        first = as_array(a) if anchor is None else a
-        return _fallback.run(f"linalg.{name}", theirs, (first, *args), kwargs)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        if not args and first in kwargs:
+            args = (kwargs.pop(first),)
+        return _call(name, *args, **kwargs)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"{doc} As `numpy.linalg.{name}`, through the fallback."
-    function.__wrapped__ = inspect.unwrap(theirs)  # type: ignore[attr-defined]
+    function.__wrapped__ = theirs  # type: ignore[attr-defined]
     return function
 
 
@@ -58,13 +92,13 @@ def _as_complex(x: NDArray) -> NDArray:
 
 def eig(x: Operand, /) -> Any:
     """The eigenvalues and eigenvectors, which are always complex, through the fallback."""
-    found = _fallback.run("linalg.eig", np.linalg.eig, (as_array(x),), {})
+    found = _call("eig", x)
     return found._make(map(_as_complex, found))
 
 
 def eigvals(x: Operand, /) -> NDArray:
     """The eigenvalues, which are always complex, through the fallback."""
-    return _as_complex(_fallback.run("linalg.eigvals", np.linalg.eigvals, (as_array(x),), {}))
+    return _as_complex(_call("eigvals", x))
 
 
 def diagonal(x: Operand, /, *, offset: int = 0) -> NDArray:

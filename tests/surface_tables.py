@@ -222,6 +222,7 @@ xp.sort(x.argpartition(0, None))
 tuple(xp.topk(x, 1, 0, largest=False))
 tuple(xp.topk(x.ravel(), 5)), tuple(xp.topk(x.ravel(), 3, largest=False))
 tuple(xp.topk(x, 0))
+tuple(xp.topk(x + 8 * xp.argsort(y), 5)), tuple(xp.topk((x + 8 * xp.argsort(y)).T, 5, 0, False))
 * xp.searchsorted(xp.sort(v), x)
 xp.sort(v).searchsorted(x, 'right')
 xp.searchsorted(v, x, sorter=xp.argsort(v))
@@ -296,7 +297,7 @@ xp.negative.outer(x, x)
 * xp.maximum.at(x, [0, 0, -1], y[:1]); x
 xp.minimum.at(x, mask, 1); x
 xp.maximum.at(x, slice(1, 3), y[1:3]); x
-xp.add.at(x, [10**6, 0], 1); x
+xp.add.at(x, [0, 10**6], 1); x
 
 * xp.result_type(x, 1.5), xp.result_type(x, index, 'int8'), xp.promote_types(x.dtype, 'int8')
 * xp.can_cast(x, 'float32'), xp.can_cast(x.dtype, 'int8', 'same_kind')
@@ -509,7 +510,7 @@ tuple(xp.linalg.eig(x))
 xp.linalg.eigvals(x)
 tuple(xp.linalg.eigh(x))
 xp.linalg.eigvalsh(x, 'U')
-xp.linalg.inv(x)
+xp.linalg.inv(x), xp.linalg.inv(a=x)
 xp.linalg.inv(x * 0)
 xp.linalg.lstsq(x[0], x[1])
 xp.linalg.matrix_rank(x)
@@ -543,7 +544,7 @@ LEFT_OUT = [
     (r"fftshift|delete\(x, 0|logsumexp\(x, 0", "0-d"),
     # NumPy refuses, skips a check, gives another dtype or shape, or reads uninitialised memory.
     (r"quantile|percentile|returned=True|x.ravel\(\), 9|irfft2|lexsort\(x", "empty|no "),
-    (r"(tile|repeat)\(x, -1|multiply.at|cov|corrcoef", "empty|no "),
+    (r"(tile|repeat)\(x, -1|cov|corrcoef", "empty|no "),
     # NumPy stores some values before it meets the bad index.
     (r"x.put", "0-d|one"),
     # Two things are wrong with the call, and either error is right.

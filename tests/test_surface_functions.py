@@ -41,7 +41,7 @@ def test_each_layout(layout, dtype):
     check_tables(dtype, layout)
 
 
-@pytest.mark.parametrize("dtype", ["int64", "float32", "bfloat16"])
+@pytest.mark.parametrize("dtype", ["int64", "float32", "float64", "bfloat16"])
 def test_long_rows_with_extremes(dtype):
     case = f"{dtype} large extreme"
     assert_none(faults(rows(EXACT, case), "cpu", operands_for(dtype, "large", extreme=True)))
