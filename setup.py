@@ -49,7 +49,7 @@ class BuildInParallel(build_ext):
             with ThreadPoolExecutor(os.cpu_count()) as pool:
                 return list(pool.map(lambda source: compile_files([source], **options)[0], sources))
 
-        self.compiler.compile = compile_each  # type: ignore[method-assign,assignment]
+        self.compiler.compile = compile_each
         super().build_extension(ext)
 
 

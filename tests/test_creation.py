@@ -153,3 +153,8 @@ def test_printing_a_large_array_fetches_only_what_is_shown(device):
     counter = Counter(device)
     assert "..." in repr(x)
     assert counter["bytes_to_host"] < 1000
+
+
+def test_a_python_number_is_rounded_to_bfloat16_once(device):
+    value = float(2**30 + 2**22 + 1)  # by way of float32 it would be a tie, and go down
+    assert float(nd.full((), value, nd.bfloat16)) == 2**30 + 2**23

@@ -264,6 +264,10 @@ nd_status nd_engine_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view
         bool one = nd_reductions[reduction].combine == ND_OP_MULTIPLY;
         return nd_engine_fill(nd_scalar_from_integer(out->dtype, one), out);
     }
+    /* Counting in fewer bits fills vectors better. Only `cpu` needs no new kernel for each. */
+    if (reduction == ND_REDUCE_SUM && in->dtype == ND_BOOL && dtype == ND_INT64 && row <= INT32_MAX)
+        dtype =
+            row <= UINT16_MAX && in->storage && in->storage->device->is_host ? ND_UINT16 : ND_INT32;
     nd_input input = {.view = in};
     call what = {ND_WORK_REDUCE, reduction, dtype, 1, &input, NULL, in, axes, NULL};
     if (row == 1)

@@ -37,18 +37,21 @@ static inline uint16_t nd_float16_from_float(float value) {
     return (uint16_t)(half | (bits >> 16 & 0x8000U));
 }
 
-/* Goes through a float that is rounded to odd, so that only the second rounding counts. */
-static inline uint16_t nd_float16_from_double(double value) {
+/* Rounds to odd: rounding the result again, to a half type, is as good as rounding once. */
+static inline float nd_odd_float(double value) {
     float rounded = (float)value;
     uint32_t bits = nd_float_bits(rounded) - (fabs((double)rounded) > fabs(value));
-    return nd_float16_from_float(nd_float_from_bits(bits | ((double)rounded != value)));
+    return nd_float_from_bits(bits | ((double)rounded != value));
+}
+
+static inline uint16_t nd_float16_from_double(double value) {
+    return nd_float16_from_float(nd_odd_float(value));
 }
 
 static inline float nd_bfloat16_to_float(uint16_t half) {
     return nd_float_from_bits((uint32_t)half << 16);
 }
 
-/* Like ml_dtypes, every other dtype reaches bfloat16 by way of float. */
 static inline uint16_t nd_bfloat16_from_float(float value) {
     uint32_t bits = nd_float_bits(value);
     uint32_t rounded = (bits + 0x7fffU + (bits >> 16 & 1U)) >> 16;

@@ -32,7 +32,7 @@ nd_scalar nd_scalar_from_complex(nd_dtype dtype, double real, double imaginary) 
         result.u16 = nd_float16_from_double(real);
         break;
     case ND_BFLOAT16:
-        result.u16 = nd_bfloat16_from_float((float)real);
+        result.u16 = nd_bfloat16_from_float(nd_odd_float(real));
         break;
     case ND_FLOAT32:
         result.f32 = (float)real;

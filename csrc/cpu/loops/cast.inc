@@ -20,15 +20,9 @@
     _Generic((x), double : nd_float16_from_double, default : nd_float16_from_float)(x)
 
 /* Only the last rounding must count, so any before it is to odd. */
-INLINE float odd_float(double value) {
-    float rounded = (float)value;
-    uint32_t bits = nd_float_bits(rounded) - (fabs((double)rounded) > fabs(value));
-    return nd_float_from_bits(bits | ((double)rounded != value));
-}
-
 INLINE float odd_float_from_unsigned(uint64_t value) {
     uint64_t shortened = (value | ((value & 2047) + 2047)) & ~(uint64_t)2047;
-    return odd_float((double)(value >> 53 ? shortened : value));
+    return nd_odd_float((double)(value >> 53 ? shortened : value));
 }
 
 INLINE float odd_float_from_signed(int64_t value) {
@@ -41,8 +35,8 @@ INLINE float exact_float(float value) {
 
 // clang-format off
 #define TO_BFLOAT16(x)                                                                             \
-    nd_bfloat16_from_float(_Generic((x), int32_t: odd_float, uint32_t: odd_float,                  \
-        int64_t: odd_float_from_signed, uint64_t: odd_float_from_unsigned, double: odd_float,      \
+    nd_bfloat16_from_float(_Generic((x), int32_t: nd_odd_float, uint32_t: nd_odd_float,            \
+        int64_t: odd_float_from_signed, uint64_t: odd_float_from_unsigned, double: nd_odd_float,   \
         default: exact_float)(x))
 // clang-format on
 
