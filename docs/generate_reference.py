@@ -24,7 +24,7 @@ TOPICS = {
     "ones ones_like full full_like arange linspace eye",
     "Views and shapes": "_shapes reshape ravel transpose permute_dims swapaxes moveaxis squeeze "
     "expand_dims flip broadcast_to matrix_transpose real imag",
-    "Joining and repeating": "_joining",
+    "Joining and repeating": "_joining concatenate stack vstack hstack dstack column_stack append",
     "Selecting and storing": "_selecting",
     "Other element-wise functions": "_elementwise where clip round",
     "Reductions and statistics": "_statistics _normalizing sum prod min max all any argmin argmax "

@@ -2,14 +2,18 @@
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from ndres import _core
 from ndres._core import Device, NDArray, NDManager
 from ndres._selecting import nonzero
 from ndres._shapes import broadcast_arrays, diagonal_view
 from ndres._support import (
+    SCALARS,
     DTypeLike,
     Function,
     Operand,
@@ -18,6 +22,7 @@ from ndres._support import (
     cast,
     filled,
     positions,
+    to_numpy,
 )
 
 __all__ = [
@@ -65,7 +70,7 @@ def logspace(
 
 def _below(like: NDArray, rows: int, columns: int, k: int) -> NDArray:
     """Whether each place is on or below the k-th diagonal."""
-    k = max(-rows, min(k, columns))
+    k = max(-rows, min(operator.index(k), columns))
     index = _core.int32 if rows + columns < 2**31 else _core.int64
     return positions(like, rows, index)[:, None] + k >= positions(like, columns, index)
 
@@ -95,7 +100,7 @@ def triu_indices(
     n: int, k: int = 0, m: int | None = None, *, device: Device | str | None = None
 ) -> tuple[NDArray, ...]:
     """The rows and columns of the places on and above the k-th diagonal of an n by m matrix."""
-    return nonzero(~tri(n, m, k - 1, _core.bool, device=device))
+    return nonzero(~tri(n, m, operator.index(k) - 1, _core.bool, device=device))
 
 
 @creating
@@ -124,7 +129,9 @@ def tril(x: Operand, /, k: int = 0) -> NDArray:
 
 def triu(x: Operand, /, k: int = 0) -> NDArray:
     """A copy of each matrix with zeros below the k-th diagonal."""
-    return _triangle(x, k - 1, lambda below, array, zero: _core.where(below, zero, array))
+    return _triangle(
+        x, operator.index(k) - 1, lambda below, array, zero: _core.where(below, zero, array)
+    )
 
 
 def diag(x: Operand, /, k: int = 0) -> NDArray:
@@ -134,16 +141,22 @@ def diag(x: Operand, /, k: int = 0) -> NDArray:
         return diagonal_view(array, k, 0, 1, read_only=True)
     if array.ndim != 1:
         raise ValueError("diag needs an array of 1 or 2 dimensions")
-    matrix = filled(array, (len(array) + abs(k),) * 2, 0)
+    matrix = filled(array, (len(array) + abs(operator.index(k)),) * 2, 0)
     diagonal_view(matrix, k, 0, 1, read_only=False)[...] = array
     return matrix
 
 
 def fill_diagonal(x: NDArray, /, val: Operand) -> None:
     """Store values, repeated as needed, on the main diagonal of the array itself."""
+    if not isinstance(x, NDArray):
+        return np.fill_diagonal(x, to_numpy(val))
     if x.ndim < 2 or (x.ndim > 2 and len(set(x.shape)) > 1):
         raise ValueError("the array must have 2 dimensions, or more that are all of one length")
-    _core._restride(x, x.dtype, min(x.shape), sum(x.strides), x._offset).flat = val
+    diagonal = _core._restride(x, x.dtype, min(x.shape), sum(x.strides), x._offset)
+    if type(val) in SCALARS:
+        diagonal[...] = val
+    else:
+        diagonal.flat = val
 
 
 def meshgrid(

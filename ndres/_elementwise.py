@@ -85,21 +85,30 @@ def xlogy(x: Operand, y: Operand, /) -> NDArray:
     return result(_core.where(~_core.isnan(argument) & vanishes, 0, factor * _core.log(argument)))
 
 
+def _halley_step(x: NDArray, size: NDArray, rest: NDArray) -> NDArray:
+    """Towards the x whose erf is `size` and whose erfc is `rest`, tripling the right digits."""
+    excess = _core.where(size < 0.5, _core.erf(x) - size, rest - _core.erfc(x))
+    step = excess * _core.exp(x * x) * (math.sqrt(math.pi) / 2)
+    return x - step / (1 + x * step)
+
+
+def _single_erfinv(size: NDArray, rest: NDArray) -> NDArray:
+    # Winitzki's approximation, in a form that does not cancel, is right to about three digits.
+    depth = -_core.where(size < 0.5, _core.log1p(-size * size), _core.log(rest * (1 + size)))
+    middle = 2 / (math.pi * 0.147) - depth / 2
+    x = _core.sqrt(depth / 0.147 / (_core.sqrt(middle * middle + depth / 0.147) + middle))
+    return _halley_step(_halley_step(x, size, rest), size, rest)
+
+
 def erfinv(y: Operand, /) -> NDArray:
     """The inverse of `erf`."""
     array = as_inexact(as_real(y, "erfinv"))
     size = _core.abs(widened(array))
     rest = 1 - size
-    # Winitzki's approximation, in a form that does not cancel, is right to about three digits.
-    depth = -_core.where(size < 0.5, _core.log1p(-size * size), _core.log(rest * (1 + size)))
-    middle = 2 / (math.pi * 0.147) - depth / 2
-    x = _core.sqrt(depth / 0.147 / (_core.sqrt(middle * middle + depth / 0.147) + middle))
-    for _ in range(3 if array.itemsize == 8 else 2):  # Halley's method
-        excess = _core.where(size < 0.5, _core.erf(x) - size, rest - _core.erfc(x))
-        step = excess * _core.exp(x * x) * (math.sqrt(math.pi) / 2)
-        x = x - step / (1 + x * step)
-    x = _core.copysign(_core.where(size == 1, math.inf, x), array)
-    return cast(x, array.dtype)
+    x = _single_erfinv(cast(size, _core.float32), cast(rest, _core.float32))
+    if array.itemsize == 8:
+        x = _halley_step(x.astype(array.dtype), size, rest)
+    return cast(_core.copysign(_core.where(size == 1, math.inf, x), array), array.dtype)
 
 
 def isposinf(x: Operand, /) -> NDArray:

@@ -13,6 +13,7 @@ from ndres._support import (
     Operand,
     along,
     as_array,
+    as_arrays,
     axis_index,
     beside,
     by_fallback,
@@ -64,7 +65,7 @@ def _repeat_evenly(x: NDArray, count: int, axis: int) -> NDArray:
 @method
 def repeat(x: Operand, /, repeats: Operand, axis: int | None = None) -> NDArray:
     """Each element repeated along an axis, all as often or each as often as `repeats` says."""
-    array, axis = flat_if_none(x, axis)
+    array, axis = flat_if_none(as_arrays(x, repeats)[0] if type(repeats) is NDArray else x, axis)
     if type(repeats) is int:
         return _repeat_evenly(array, repeats, axis)
     counts, length = beside(repeats, array), array.shape[axis]

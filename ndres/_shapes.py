@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -136,10 +137,18 @@ def diagonal(x: Operand, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> 
 def diagonal_view(x: NDArray, offset: int, axis1: int, axis2: int, *, read_only: bool) -> NDArray:
     if x.ndim < 2:
         raise ValueError("a diagonal needs an array of at least two dimensions")
-    x = _core.moveaxis(x, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
-    lengths = *x.shape[:-2], min(x.shape[-2:])
-    strides = *x.strides[:-2], sum(x.strides[-2:])
-    return _core._restride(x, x.dtype, lengths, strides, x._offset, read_only)
+    axis1, axis2 = axis_index(axis1, x.ndim), axis_index(axis2, x.ndim)
+    if axis1 == axis2:
+        raise ValueError("axis1 and axis2 cannot be the same")
+    lengths, strides = [*x.shape], [*x.strides]
+    offset = operator.index(offset)
+    row, column = (0, offset) if offset >= 0 else (-offset, 0)
+    start = x._offset + row * strides[axis1] + column * strides[axis2]
+    lengths.append(max(min(lengths[axis1] - row, lengths[axis2] - column), 0))
+    strides.append(strides[axis1] + strides[axis2])
+    for axis in (axis1, axis2) if axis1 > axis2 else (axis2, axis1):
+        del lengths[axis], strides[axis]
+    return _core._restride(x, x.dtype, lengths, strides, start if lengths[-1] else 0, read_only)
 
 
 def sliding_window_view(x: Operand, /, window_shape: Any, axis: Any = None) -> NDArray:

@@ -1,5 +1,6 @@
 """Sorting and searching: NumPy's routines on `cpu`, and a stable radix sort on OpenCL."""
 
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -239,7 +240,7 @@ def topk(x: Operand, /, k: int, axis: int = -1, largest: bool = True) -> TopK:
     NaN is the largest. Of equal elements the earliest comes first.
     """
     array, axis = flat_if_none(x, axis)
-    length = array.shape[axis]
+    k, length = operator.index(k), array.shape[axis]
     if not 0 <= k <= length:
         raise ValueError(f"k is {k}, but the axis has {length} elements")
     rows, chosen = array.swapaxes(axis, -1), None

@@ -60,9 +60,9 @@ def _by_lapack(name: str, doc: str) -> Any:
     first = theirs.__code__.co_varnames[0]
 
     def function(*args: Any, **kwargs: Any) -> Any:
-        if not args and first in kwargs:
-            args = (kwargs.pop(first),)
-        return _call(name, *args, **kwargs)
+        if not args and first not in kwargs:
+            raise TypeError(f"{name}() missing required argument {first!r}")
+        return _call(name, *(args or [kwargs.pop(first)]), **kwargs)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"{doc} As `numpy.linalg.{name}`, through the fallback."

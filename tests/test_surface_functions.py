@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from oracle import DTYPES
+from oracle import DTYPES, run_python
 from surface_runner import LAYOUTS, faults, operands_for, through_numpy
 from surface_tables import CREATING, EXACT, FALLING_BACK, ROUNDED, rows
 
@@ -124,3 +124,44 @@ def test_every_composed_function_has_a_row_and_one_for_opencl():
     assert [pattern for pattern in wanted if not re.search(pattern, on_opencl)] == []
     methods = [rf"(?<!xp)(?<!linalg)\.{name}\(" for name in _composed(nd.NDArray)]
     assert [pattern for pattern in methods if not re.search(pattern, everything)] == []
+
+
+def test_numpy_operands_join_the_device_of_the_ndarray():
+    n, host = nd.array([1, 0, 1], device="opencl"), np.array([0, 1, 2])
+    names = "repeat take delete searchsorted isin append bincount digitize dot trapezoid"
+    with nd.fallback("error"):
+        for name in names.split():
+            second = nd.sort(n) if name == "digitize" else n
+            found = getattr(nd, name)(host, second)
+            assert found.device == n.device, name
+            assert found.tolist() == getattr(np, name)(host, second.to_numpy()).tolist(), name
+
+
+def test_indices_that_were_known_to_be_in_range_are_checked_after_a_change(device):
+    x = nd.arange(300.0)
+    for index in nd.argsort(x), nd.arange(300), nd.topk(x, 3).indices, nd.flatnonzero(x):
+        nd.add.at(index, [0], 1000)
+        with pytest.raises(IndexError):
+            x[index]
+
+
+def test_at_refuses_a_read_only_array(device):
+    with pytest.raises(ValueError, match="read-only"):
+        nd.add.at(nd.broadcast_to(nd.ones(1), 3), [0], 1)
+
+
+def test_a_device_without_float64_narrows_nothing_and_widens_nothing():
+    program = """
+        from numpy.testing import assert_allclose
+        functions = [nd.cumsum, nd.sort, nd.median, nd.fft.fft, lambda x: nd.histogram(x)[1]]
+        theirs = [np.cumsum, np.sort, np.median, np.fft.fft, lambda x: np.histogram(x)[1]]
+        doubles, whole = 1 + np.array([3, 1, 2, 0]) * 1e-12, np.array([3, 1, 2, 0])
+        with nd.NDManager("opencl"):
+            for ours, their in zip(functions, theirs):
+                assert_allclose(ours(nd.array(doubles)), their(doubles), 0, 1e-14, strict=True)
+                with nd.fallback("error"):
+                    found = ours(nd.array(whole)).to_numpy()
+                assert found.dtype.name in ("int64", "float32", "complex64")
+                assert_allclose(found, their(whole), 1e-6)
+    """
+    run_python(program, NDRES_OPENCL_MASK="float64")
