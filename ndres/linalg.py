@@ -41,6 +41,8 @@ def _on_own_memory(name: str, first: NDArray, args: tuple[Any, ...], kwargs: dic
     hosts = [np.asarray(x) if type(x) is NDArray else x for x in args]
     with np.errstate(all="ignore"):
         found = getattr(np.linalg, name)(np.asarray(first), *hosts, **kwargs)
+    if type(found) is int:  # the rank of a vector
+        return found
     return _fallback.map_nested(lambda x: _core._as_result(x, first, np.isscalar(x)), found)
 
 
