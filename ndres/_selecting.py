@@ -243,7 +243,8 @@ def ix_(*vectors: Operand) -> tuple[NDArray, ...]:
     for axis, vector in enumerate(as_arrays(*vectors)):
         if vector.ndim != 1:
             raise ValueError("Cross index must be 1 dimensional")
-        if vector.dtype == _core.bool or vector.size == 0:
+        is_empty_list = vector.size == 0 and not hasattr(vectors[axis], "dtype")
+        if vector.dtype == _core.bool or is_empty_list:
             vector = flatnonzero(vector)
         key.append(vector[(*[None] * axis, slice(None), *[None] * (len(vectors) - 1 - axis))])
     return tuple(key)

@@ -9,6 +9,7 @@ from ndres._scans import cumsum
 from ndres._selecting import flatnonzero
 from ndres._sorting import argsort, lexsort, searchsorted, sort
 from ndres._support import (
+    SCALARS,
     Operand,
     as_array,
     as_arrays,
@@ -171,7 +172,10 @@ def isin(
 
 def union1d(a: Operand, b: Operand, /) -> Any:
     """The sorted distinct elements that are in either array."""
-    return unique(concatenate([a, b], None))
+    x, y = as_arrays(a, b)
+    weak = [given if type(given) in SCALARS else array for given, array in ((a, x), (b, y))]
+    dtype = common_dtype(x.device, *weak)
+    return unique(concatenate([cast(x, dtype), cast(y, dtype)], None))
 
 
 def intersect1d(a: Operand, b: Operand, /) -> NDArray:
