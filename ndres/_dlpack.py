@@ -40,9 +40,15 @@ def __dlpack__(
     if copy is False and not on_host(self):
         raise BufferError(f"an array on {self.device} cannot reach the host without a copy")
     # Nothing tells the reader of an unversioned capsule that it is read-only.
-    unprotected = self.readonly and (max_version or (0,))[0] < 1 and copy is None
-    host = np.asarray(self) if on_host(self) and not (copy or unprotected) else self.to_numpy()
+    protects = (max_version or (0,))[0] >= 1
+    unprotected = self.readonly and not protects and copy is None
+    # PyTorch aborts the process on a negative stride.
+    backwards = copy is None and min(self.strides, default=0) < 0
+    shares = on_host(self) and not (copy or unprotected or backwards)
+    host = np.asarray(self) if shares else self.to_numpy()
     versioned = max_version is not None and np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+    if backwards and versioned and protects:
+        host.flags.writeable = False  # so that a write meant for the array is not lost silently
     options: dict[str, Any] = {"max_version": max_version} if versioned else {}
     if self.dtype != _core.bfloat16:
         return host.__dlpack__(**options)

@@ -17,6 +17,7 @@ import numpy as np
 from ndres import _core
 from ndres._core import DeviceError, NDArray
 
+_SMALL_SPAN = 1 << 16  # bytes that are quicker to download whole than to pack first
 _POLICIES = ("allow", "warn", "error")
 _policy: ContextVar[str] = ContextVar("ndres.fallback", default="allow")
 _DTYPE_NAMES = frozenset(name for name, value in vars(_core).items() if isinstance(value, np.dtype))
@@ -85,24 +86,31 @@ class _Mirror:
         span = _core._restride(
             self.source, np.uint8, max(highs) - self.low, 1, self.low, not writable
         )
-        on_host = span.device == "cpu"
-        self.bytes = np.asarray(span) if on_host else span.to_numpy()
-        self.before = self.bytes.copy() if writable and not on_host else None
+        self.before: list[tuple[NDArray, bytes]] = []
+        if span.device == "cpu":
+            self.bytes = np.asarray(span)
+            return
+        if span.size <= max(2 * sum(x.nbytes for x in views), _SMALL_SPAN):
+            self.bytes = span.to_numpy()
+        else:  # the gaps stay untouched pages, which cost nothing
+            self.bytes = np.zeros(span.size, np.uint8)
+            for x in views:
+                self._view(x)[...] = x.to_numpy()
+        self.before = [(x, self._view(x).tobytes()) for x in writable]
 
-    def host_view(self, x: NDArray, of: Any = None) -> Any:
-        data = self.bytes if of is None else of
-        view = np.ndarray(x.shape, x.dtype, data, x._offset - self.low, x.strides)
+    def _view(self, x: NDArray) -> Any:
+        return np.ndarray(x.shape, x.dtype, self.bytes, x._offset - self.low, x.strides)
+
+    def host_view(self, x: NDArray) -> Any:
+        view = self._view(x)
         if x.readonly:
             view.flags.writeable = False
         return view
 
     def write_back(self) -> None:
-        if self.before is None or np.array_equal(self.bytes, self.before):
-            return
-        for x in self.views:
-            now = self.host_view(x)
-            if not x.readonly and now.tobytes() != self.host_view(x, self.before).tobytes():
-                x[...] = now
+        for x, before in self.before:
+            if self._view(x).tobytes() != before:
+                x[...] = self._view(x)
 
     def rebuild(self, result: Any) -> NDArray | None:
         """The same view on the device, if `result` is a view of this mirror."""

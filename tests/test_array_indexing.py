@@ -1,5 +1,7 @@
 """Indexing with integer arrays and masks, against NumPy."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -175,3 +177,31 @@ def test_a_value_of_the_wrong_shape_is_refused():
     with pytest.raises(ValueError, match=r"shape \(3,\).*shape \(2,\)"):
         x[nd.arange(5) < 2] = [1, 2, 3]
     assert_same(x, np.zeros(5))
+
+
+def test_a_0d_array_in_a_key_gives_a_copy_and_a_scalar_gives_a_view():
+    x = nd.zeros((3, 4))
+    x[nd.array(1)][0] = x[np.array(1)][1] = 5
+    x[nd.arange(3).argmax()][2] = 7
+    assert_same(x, np.array([[0.0] * 4, [0] * 4, [0, 0, 7, 0]]))
+
+
+def test_a_masked_store_to_shared_memory_leaves_the_other_elements_alone():
+    """So that threads can store through disjoint masks, as they can in NumPy."""
+    with nd.NDManager("cpu"):
+        host = np.zeros(10**6)
+        x = nd.asarray(host)
+        masks = [nd.array(np.arange(len(host)) % 2 == k) for k in (0, 1)]
+        with ThreadPoolExecutor(2) as pool:
+            for value in range(1, 20):
+                list(pool.map(x.__setitem__, masks, [value] * 2))
+                assert (host == value).all()
+
+
+def test_a_mask_of_rows_or_columns_stores_one_value():
+    host, rows = np.ones((40, 30)), np.arange(40) % 7 == 0
+    x = nd.array(host)
+    nd.sync()
+    x[nd.array(rows)] = host[rows] = 2
+    x[:, nd.array(rows[:30])] = host[:, rows[:30]] = 3
+    assert_same(x, host)

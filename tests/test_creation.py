@@ -158,3 +158,16 @@ def test_printing_a_large_array_fetches_only_what_is_shown(device):
 def test_a_python_number_is_rounded_to_bfloat16_once(device):
     value = float(2**30 + 2**22 + 1)  # by way of float32 it would be a tie, and go down
     assert float(nd.full((), value, nd.bfloat16)) == 2**30 + 2**23
+
+
+@pytest.mark.parametrize("order", "CFAK")
+def test_array_and_asarray_take_numpys_orders(device, order):
+    for host in np.arange(6).reshape(2, 3), np.arange(6).reshape(2, 3).T:
+        for made in nd.array(host, order=order), nd.asarray(host, order=order):
+            assert made.strides == np.array(host, order=order).strides
+            assert made.tolist() == host.tolist()
+
+
+def test_arange_does_not_wrap_around(device):
+    with pytest.raises(OverflowError, match="beyond int64"):
+        nd.arange(2**63 - 2, 2**63 + 1)

@@ -136,6 +136,7 @@ LEFT_OUT += ["array_repr", "broadcast_arrays", "matmul"]  # name the type; have 
 LEFT_OUT += ["argsort", "argpartition", "stack"]  # leave open the order of ties, or of stores
 LEFT_OUT += ["lexsort", "nanmedian"]  # take a vector of keys, or an `out` of another shape
 LEFT_OUT += ["unique_values", "fftn", "ifftn"]  # need not sort; give a scalar back as an array
+LEFT_OUT += ["matrix_rank"]  # NumPy gives a Python int for a vector, and ndres an array
 LEFT_OUT += ["roots"]  # looks for arrays among the elements
 
 
@@ -372,3 +373,20 @@ def test_the_policy_belongs_to_one_thread(device):
         thread.start()
         thread.join()
     assert results == [[1, -3, 2]]
+
+
+def test_the_fallback_moves_a_strided_operand_without_its_gaps():
+    with nd.NDManager("opencl"):
+        host = np.arange(10**6, dtype="float64").reshape(1000, 1000)
+        x = nd.array(host)
+        before = nd.stats()["bytes_to_host"]
+        np.putmask(x[:, 3], host[:, 3] > 5000, -1)
+        assert nd.stats()["bytes_to_host"] - before == host[:, 3].nbytes
+        np.putmask(host[:, 3], host[:, 3] > 5000, -1)
+        assert np.array_equal(x.to_numpy(), host)
+
+
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+def test_np_matrix_is_not_multiplied_element_by_element(device):
+    with pytest.raises(TypeError, match="np.matrix"):
+        np.matrix([[1.0, 2]]) * nd.ones((2, 1))

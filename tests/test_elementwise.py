@@ -265,3 +265,10 @@ def test_arrays_on_two_devices_are_refused_with_advice():
     for call in calls:
         with pytest.raises(ValueError, match="to_device"):
             call(here, there)
+
+
+def test_no_element_equals_none_or_a_string(device):
+    x = nd.array([1.0, np.nan])
+    for other in None, "a":
+        assert (x == other).tolist() == [False, False]
+        assert (other != x).tolist() == [True, True]

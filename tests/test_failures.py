@@ -1,5 +1,7 @@
 """An error is raised on the line that causes it, says why, and loses nothing else."""
 
+import signal
+
 import numpy as np
 import pytest
 from oracle import Counter, run_python, sample
@@ -221,3 +223,52 @@ def test_exit_with_queued_work_is_quiet(name):
         pending = work(False)
     """
     run_python(source)
+
+
+def test_a_tape_full_of_work_without_memory_holds_up_nothing_else():
+    with nd.NDManager("cpu"):
+        nd.set_memory_limit(nd.stats()["live_bytes"] + 10**7)
+        try:
+            big = nd.ones(10**8)
+            with pytest.raises(MemoryError):
+                for _ in range(2000):
+                    big += 1
+            assert float((nd.ones(10**4) + 1).sum()) == 20_000
+        finally:
+            nd.set_memory_limit(None)
+
+
+@pytest.fixture
+def timeout_soon():
+    """Gives a function that makes a signal handler raise TimeoutError a millisecond later."""
+
+    def time_out(*_):
+        raise TimeoutError
+
+    previous = signal.signal(signal.SIGALRM, time_out)
+    yield lambda: signal.setitimer(signal.ITIMER_REAL, 0.001)
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    signal.signal(signal.SIGALRM, previous)
+
+
+def count_slowly(x, steps):
+    for _ in range(steps):
+        x += 1 - nd.sin(x).mean() * 0
+
+
+def test_a_signal_does_not_cut_short_the_work_on_a_borrowed_array(timeout_soon):
+    host = np.zeros(10**6)
+    with pytest.raises(TimeoutError), nd.NDManager("cpu") as m, m.borrow(host) as x:
+        count_slowly(x, 100)
+        timeout_soon()
+    assert (host == 100).all()
+
+
+def test_numpy_does_not_swallow_what_a_signal_handler_raises(timeout_soon):
+    with nd.NDManager("cpu"):
+        x = nd.zeros(10**6)
+        count_slowly(x, 100)
+        with pytest.raises(TimeoutError):
+            timeout_soon()
+            np.asarray(x)
+        assert (np.asarray(x) == 100).all()

@@ -196,3 +196,36 @@ def test_merging_the_axes_of_a_pending_value_does_not_store_it(device):
     assert int(place) == (h * row).argmax()
     assert sums.tolist() == (h * row).sum(axis=(1, 2)).tolist()
     assert nd.stats()["peak_bytes"] - live < h.nbytes / 10
+
+
+def test_batches_are_let_go_although_an_intermediate_is_huge():
+    with nd.NDManager("cpu"):
+        batch, centres = np.ones((2**20, 2), "float32"), nd.zeros((64, 2), "float32")
+        total = nd.zeros(())
+        nd.trim()
+        live = nd.stats()["live_bytes"]
+        for _ in range(20):
+            total = total + ((nd.array(batch)[:, None] - centres) ** 2).sum()
+        assert float(total) == 20 * 2**27
+        assert nd.stats()["peak_bytes"] - live < 11 * batch.nbytes
+
+
+def test_results_that_nobody_reads_do_not_stay_on_the_tape_for_ever():
+    with nd.NDManager("cpu"):
+        x, y = nd.array(np.ones(5000)), nd.array(np.ones(5000))
+        log = [x[: 4500 + i].sum() for i in range(400)]
+        assert all(float((y * 2).sum()) == 10_000 for _ in range(2000))
+        before = nd.stats()["kernels"]
+        assert [float(total) for total in log] == list(range(4500, 4900))
+        assert nd.stats()["kernels"] - before <= 32
+
+
+def test_closing_stores_no_intermediate_that_kept_results_share(device):
+    outer = nd.array(np.ones(10**5))
+    nd.sync()
+    live = nd.stats()["live_bytes"]
+    with nd.NDManager() as m:
+        own, shared = nd.array(np.ones(10**5)), nd.sqrt(outer)
+        total, largest = m.keep(((own * shared).sum(), shared.max()))
+    assert nd.stats()["live_bytes"] - live == 16
+    assert (float(total), float(largest)) == (10**5, 1)

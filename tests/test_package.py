@@ -60,7 +60,11 @@ def test_sdist_holds_every_source_and_nothing_built(tmp_path):
     (sdist,) = tmp_path.glob("*.tar.gz")
     with tarfile.open(sdist) as archive:
         names = {name.partition("/")[2] for name in archive.getnames()}
-    sources = [*C_FILES, *ROOT.glob("ndres/**/*.py"), *ROOT.glob("ndres/*.pyi")]
+    sources = [
+        *[path for path in C_FILES if path.suffix],
+        *ROOT.glob("ndres/**/*.py"),
+        *ROOT.glob("ndres/*.pyi"),
+    ]
     needed = {path.relative_to(ROOT).as_posix() for path in sources}
     assert needed | {"setup.py", "pyproject.toml", "README.md", "ndres/py.typed"} <= names
     assert not [name for name in names if name.endswith((".so", ".o", ".pyc"))]

@@ -128,7 +128,7 @@ static const nd_step *link_step(nd_program *program, const nd_step *step, const 
     bool loads = !adds_product && first != held;
     if (!adds_product)
         code = swaps ? known.swapped : known.code;
-    if (!loads && is_read_once_within(&program->values[held]))
+    if (!loads && *before && is_read_once_within(&program->values[held]))
         (*before)->saves = false;
     step += adds_product;
     *before = add_link(program, code, loads, first, other, step->out);

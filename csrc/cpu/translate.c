@@ -177,7 +177,7 @@ static int apply(translator *t, const nd_node *node) {
     for (int i = 0; i < node->arity; i++)
         depends |= t->program->values[value_of(t, node->args[i])].depends;
     int form = nd_program_form(t->program, depends);
-    int args[ND_MAX_ARITY];
+    int args[ND_MAX_ARITY] = {0};
     unsigned uniform = 0;
     for (int i = 0; i < node->arity; i++) {
         args[i] = t->values[node->args[i]];

@@ -76,8 +76,8 @@ static void seek(nd_worker *worker, int first, int end, int64_t number) {
 /* Goes to the next tile over the axes before `end`. There must be one. */
 static void advance(nd_worker *worker, int end) {
     const int64_t *counts = worker->program->tiling.counts;
-    int axis = end - 1;
-    for (; worker->index[axis] + 1 == counts[axis]; axis--) {
+    unsigned axis = end - 1;
+    for (; axis > 0 && worker->index[axis] + 1 == counts[axis]; axis--) {
         worker->moved |= (nd_axes)(counts[axis] > 1) << axis;
         worker->index[axis] = 0;
     }

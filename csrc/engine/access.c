@@ -92,7 +92,8 @@ nd_status nd_engine_allocate(nd_storage *storage) {
 }
 
 void nd_engine_settle(uint64_t since) {
-    nd_request request = {.want = ND_WANT_ORPHANS, .since = since, .lenient = true};
+    nd_request request = {
+        .want = ND_WANT_ORPHANS, .since = since, .largest_result = INT64_MAX, .lenient = true};
     for (nd_tape *tape = nd_tapes; tape; tape = tape->next)
         if (tape->count > 0 && (nd_orphaned_bytes > 0 || tape->has_dead_work))
             nd_plan_run(tape, request);

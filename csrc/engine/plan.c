@@ -270,6 +270,7 @@ nd_status nd_plan_run(nd_tape *tape, nd_request request) {
     }
     if (tape->has_dead_work)
         nd_plan_select(tape, &(nd_request){.want = ND_WANT_NOTHING}, 0);
+    tape->passed_over = request.want == ND_WANT_ROOM ? 0 : tape->passed_over + tape->count;
     nd_tape_end_run(tape);
     return status;
 }

@@ -29,9 +29,10 @@ typedef struct {
     int count;
     nd_access access;
     uint64_t since;
-    bool companions;    /* also run what can share a pass over memory with the rest */
-    bool lenient;       /* leave pending what finds no memory, and go on with the rest */
-    bool interruptible; /* signal handlers run between kernels */
+    int64_t largest_result; /* bytes that it is worth storing to let orphans go */
+    bool companions;        /* also run what can share a pass over memory with the rest */
+    bool lenient;           /* leave pending what finds no memory, and go on with the rest */
+    bool interruptible;     /* signal handlers run between kernels */
 } nd_request;
 
 /* Waits for the tape, and runs what is requested. A kernel that fails other than for memory

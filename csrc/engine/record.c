@@ -1,8 +1,6 @@
 /* From calls on views to operations: broadcasting, empty arrays, overlap and shared operands. */
 #include "engine/submit.h"
 
-#include <string.h>
-
 #include "model/scalar.h"
 
 /* A shared operand up to this size is copied, so that the operation can wait and fuse. */
@@ -157,8 +155,7 @@ static bool wants_snapshot(const nd_op *op, const nd_view *view) {
     return nd_view_size(view) <= MOST_SNAPSHOT_BYTES / nd_dtype_size(view->dtype);
 }
 
-static nd_status record_with_snapshot(const call *what, int i, const nd_view *out) {
-    const nd_view *shared = what->inputs[i].view;
+static nd_status record_with_snapshot(const call *what, const nd_view *shared, const nd_view *out) {
     nd_held copy;
     nd_status status =
         nd_held_temporary(&copy, shared->storage->device, shared->dtype, shared, false);
@@ -166,8 +163,9 @@ static nd_status record_with_snapshot(const call *what, int i, const nd_view *ou
         status = nd_record_copy(shared, &copy.view);
     if (status == ND_OK) {
         nd_input inputs[ND_MAX_ARITY];
-        memcpy(inputs, what->inputs, what->arity * sizeof *inputs);
-        inputs[i].view = &copy.view;
+        for (int i = 0; i < what->arity; i++)
+            inputs[i] =
+                what->inputs[i].view == shared ? (nd_input){.view = &copy.view} : what->inputs[i];
         call again = *what;
         again.inputs = inputs;
         status = record(&again, out);
@@ -182,15 +180,15 @@ static nd_status record(const call *what, const nd_view *out) {
     ND_TRY(make_op(what, out, &op));
     bool tangled = false;
     bool idle = op->size == 0;
-    int snapshot = -1;
+    const nd_view *snapshot = NULL;
     for (int i = 0; i < op->arity && !idle; i++) {
         overlap relation = overlap_with_output(op, &op->in[i]);
         tangled |= relation == TANGLED;
         idle = relation == IDENTICAL && op->work == ND_WORK_COPY && op->dtype == out->dtype;
         if (!op->in[i].gathered && wants_snapshot(op, what->inputs[i].view))
-            snapshot = i;
+            snapshot = what->inputs[i].view;
     }
-    if (!idle && !tangled && snapshot < 0)
+    if (!idle && !tangled && !snapshot)
         return nd_submit(op);
     nd_op_free(op);
     if (idle)

@@ -47,20 +47,26 @@ static void link_sources(nd_tape *tape) {
     }
 }
 
-/* Selects what reads orphaned storage, and onwards until the values reach something visible. */
-static void want_orphans(nd_tape *tape, uint64_t since) {
+/* Selects the visible results that hold orphaned storage, or a selected result that nobody can see
+ * and that would otherwise be stored for their sake. Returns whether it found more of them. */
+static bool want_orphans(nd_tape *tape, const nd_request *request) {
+    bool found = false;
     for (nd_op *op = tape->first; op; op = op->next) {
+        bool holds = op->previous_write && op->previous_write->marks.related;
         for (int i = 0; i < op->arity; i++) {
-            const nd_arg *arg = &op->in[i];
-            if (!arg->storage)
-                continue;
-            op->marks.selected |= arg->storage->orphaned && arg->storage->stamp >= since;
-            op->marks.selected |=
-                arg->source && arg->source->marks.selected && !arg->source->marks.forced;
+            const nd_storage *storage = op->in[i].storage;
+            const nd_op *source = op->in[i].source;
+            holds |= storage && storage->orphaned && storage->stamp >= request->since;
+            if (source && !source->marks.forced)
+                holds |=
+                    source->marks.related || (source->marks.selected && !nd_op_is_visible(source));
         }
-        op->marks.selected |= op->previous_write && op->previous_write->marks.selected;
-        op->marks.forced = op->marks.selected && nd_op_is_visible(op);
+        op->marks.related = holds;
+        if (holds && !op->marks.forced && nd_op_is_visible(op) &&
+            op->out.storage->nbytes <= request->largest_result)
+            found = op->marks.selected = op->marks.forced = true;
     }
+    return found;
 }
 
 /* Selects the operations that the request names. */
@@ -74,8 +80,6 @@ static void want(nd_tape *tape, const nd_request *request) {
     } else if (request->want == ND_WANT_EVERYTHING) {
         for (nd_op *op = tape->first; op; op = op->next)
             op->marks.selected = op->marks.forced = nd_op_is_visible(op);
-    } else if (request->want == ND_WANT_ORPHANS) {
-        want_orphans(tape, request->since);
     } else if (request->want == ND_WANT_ROOM) {
         int cut = nd_plan_choose_cut(tape);
         for (nd_op *op = tape->first; op; op = op->next)
@@ -161,6 +165,8 @@ void nd_plan_select(nd_tape *tape, const nd_request *request, uint64_t run) {
     drop_dead_work(tape);
     link_sources(tape);
     want(tape, request);
+    while (request->want == ND_WANT_ORPHANS && want_orphans(tape, request))
+        add_dependencies(tape, request);
     if (add_dependencies(tape, request) > 0 && request->companions) {
         add_companions(tape);
         add_dependencies(tape, request);

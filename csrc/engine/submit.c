@@ -10,7 +10,14 @@
 
 #define MOST_OPERATIONS 1024
 
-/* Pending work may keep this much memory alive, or a few times its largest result if that is more.
+/* Results that nobody reads make every plan longer, so in the end they are computed. */
+#define MOST_PASSED_OVER 32768
+#define FEW_OPERATIONS 32
+
+/* A loop over elements would never get back to the small path while their array is pending. */
+#define LONGEST_SMALL_RUN 32
+
+/* Pending work may keep this much memory alive, or a few times its largest operand if that is more.
  */
 #define MOST_ORPHANED ((int64_t)64 << 20)
 
@@ -64,17 +71,16 @@ static nd_status run_now(nd_op *op) {
 }
 
 static nd_status make_room(nd_tape *tape) {
-    if (tape->count >= MOST_OPERATIONS) {
+    if (tape->count >= MOST_OPERATIONS ||
+        (tape->count > FEW_OPERATIONS && tape->passed_over > MOST_PASSED_OVER))
         ND_TRY(nd_plan_run(
             tape, (nd_request){.want = ND_WANT_ROOM, .lenient = true, .interruptible = true}));
-        /* Only work that found no memory can have stayed; this time that is reported. */
-        if (tape->count >= MOST_OPERATIONS - 8)
-            ND_TRY(nd_plan_run(tape, (nd_request){.want = ND_WANT_ROOM, .interruptible = true}));
-    }
-    if (nd_orphaned_bytes > MOST_ORPHANED && nd_orphaned_bytes / 4 > tape->largest_result &&
+    if (nd_orphaned_bytes > MOST_ORPHANED && nd_orphaned_bytes / 4 > tape->largest_block &&
         tape->count > 0)
-        ND_TRY(nd_plan_run(
-            tape, (nd_request){.want = ND_WANT_ORPHANS, .lenient = true, .interruptible = true}));
+        ND_TRY(nd_plan_run(tape, (nd_request){.want = ND_WANT_ORPHANS,
+                                              .largest_result = nd_orphaned_bytes / 2,
+                                              .lenient = true,
+                                              .interruptible = true}));
     return ND_OK;
 }
 
@@ -108,8 +114,13 @@ static nd_status route(nd_op *op, bool *kept) {
         return run_now(op);
     nd_tape *tape;
     ND_TRY(nd_tape_of_thread(device, &tape));
+    bool small = device->is_host && op->size <= ND_SMALL_SIZE;
+    tape->small_run = small ? (int)nd_min(tape->small_run + 1, LONGEST_SMALL_RUN) : 0;
+    if (tape->small_run == LONGEST_SMALL_RUN)
+        return run_now(op);
     ND_TRY(claim(tape, op));
-    if (touches_shared(op))
+    /* A tape stays full only of work that found no memory, which must not hold up the rest. */
+    if (touches_shared(op) || tape->count >= MOST_OPERATIONS)
         return run_now(op);
     if (op->work != ND_WORK_PRODUCT)
         nd_op_follow_sources(op);

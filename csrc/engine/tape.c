@@ -102,7 +102,13 @@ void nd_tape_append(nd_tape *tape, nd_op *op) {
     op->previous = tape->last;
     *(tape->last ? &tape->last->next : &tape->first) = op;
     tape->last = op;
-    tape->largest_result = nd_max(tape->count ? tape->largest_result : 0, target->nbytes);
+    if (tape->count == 0)
+        tape->largest_block = tape->passed_over = 0;
+    for (int i = 0; i <= op->arity; i++) {
+        const nd_storage *storage = i < op->arity ? op->in[i].storage : target;
+        if (storage && storage->block)
+            tape->largest_block = nd_max(tape->largest_block, storage->nbytes);
+    }
     tape->count++;
     tape->generation++;
 }

@@ -13,9 +13,11 @@ typedef struct nd_tape {
     nd_device *device;
     nd_op *first, *last;
     int count;
-    int64_t largest_result; /* bytes, since the tape was last empty */
-    uint64_t generation;    /* changes whenever the operations or their marks do */
-    bool has_dead_work;     /* which could not be dropped because the tape was running */
+    int64_t largest_block; /* bytes, among the operands since the tape was last empty */
+    int64_t passed_over;   /* operations that plans have looked at and left, since it was cut */
+    int small_run;         /* how many of the latest operations were small */
+    uint64_t generation;   /* changes whenever the operations or their marks do */
+    bool has_dead_work;    /* which could not be dropped because the tape was running */
     atomic_bool running;
     atomic_bool has_thread;
     struct nd_tape *next; /* in nd_tapes */

@@ -10,6 +10,8 @@
 /* Every item uses up an axis or adds one, except for one ellipsis. */
 #define MOST_ITEMS (2 * ND_MAX_RANK + 1)
 
+#define LONG_SLICE 16
+
 typedef struct {
     ndpy_array *array; /* a reference, on the indexed array's device or on `cpu` */
     int item;          /* its first stand-in in the basic key */
@@ -211,9 +213,9 @@ static PyObject *gather(indexer *x) {
     x->slice.storage = x->self->view.storage;
     nd_view source = with_unit_axes(x->slice, x->place, offsets.ndim, dims);
     offsets = with_unit_axes(offsets, offsets.ndim, x->slice.ndim - x->place, dims + 2);
-    x->offsets.by.offsets = &offsets;
-    return (PyObject *)ndpy_array_if_ok(result,
-                                        nd_engine_gather(&source, &x->offsets.by, &result->view));
+    nd_displacements by = x->offsets.by;
+    by.offsets = &offsets;
+    return (PyObject *)ndpy_array_if_ok(result, nd_engine_gather(&source, &by, &result->view));
 }
 
 PyObject *ndpy_get_advanced(ndpy_array *self, ndpy_key key) {
@@ -224,9 +226,16 @@ PyObject *ndpy_get_advanced(ndpy_array *self, ndpy_key key) {
 }
 
 /* A store through one mask is a `where`, which fuses, if the value is the same for every true
- * element: a scalar, or an array that has only the axes after the mask's. */
+ * element: a scalar, or an array that has only the axes after the mask's.
+ *
+ * That also rewrites the other elements. So it is not for memory that someone else may be writing,
+ * nor for a mask that picks long slices, unless there is a pending write to fuse with. */
 static bool can_blend(const indexer *x, const nd_view *value) {
     if (x->count != 1 || !is_mask(&x->indices[0]) || x->indices[0].axis != x->place)
+        return false;
+    nd_storage *storage = x->self->view.storage;
+    if (!storage || nd_storage_is_shared(storage) ||
+        (nd_view_size(&x->slice) >= LONG_SLICE && !storage->last_write))
         return false;
     int inner = x->slice.ndim - x->place;
     int64_t strides[ND_MAX_RANK];

@@ -106,6 +106,13 @@ void ndpy_order_like(const nd_view *view, char letter, int *order) {
     }
 }
 
+bool ndpy_has_order(const nd_view *view, char order) {
+    bool c = order != 'F' && nd_view_is_c_contiguous(view);
+    bool f = order != 'C' &&
+             nd_is_f_contiguous(view->ndim, view->shape, view->strides, nd_dtype_size(view->dtype));
+    return order == 'K' || c || f;
+}
+
 ndpy_array *ndpy_array_copy(ndpy_array *array, nd_device *device, nd_dtype dtype, char order,
                             PyObject *owner) {
     if (ndpy_array_check_open(array) < 0)

@@ -59,6 +59,9 @@ ndpy_array *ndpy_array_new(nd_device *device, nd_dtype dtype, int ndim, const in
 /* The nesting of axes that the letter 'K', 'A', 'C' or 'F' means for a new array like `view`. */
 void ndpy_order_like(const nd_view *view, char letter, int *order);
 
+/* Whether the view already is as one of those letters asks. */
+bool ndpy_has_order(const nd_view *view, char order);
+
 /* A copy on any device, with any dtype. `order` is 'K', 'A', 'C' or 'F'. */
 ndpy_array *ndpy_array_copy(ndpy_array *array, nd_device *device, nd_dtype dtype, char order,
                             PyObject *owner);

@@ -42,6 +42,10 @@ PyObject *ndpy_array_to_int(PyObject *self) {
     return convert(self, &PyLong_Type);
 }
 
+static PyObject *truncate_to_int(PyObject *self, PyObject *unused) {
+    return ndpy_array_to_int(self);
+}
+
 PyObject *ndpy_array_to_float(PyObject *self) {
     return convert(self, &PyFloat_Type);
 }
@@ -135,13 +139,6 @@ static int check_casting(nd_dtype from, nd_dtype to, PyObject *rule) {
     return -1;
 }
 
-static bool has_order(const nd_view *view, char order) {
-    bool c = order != 'F' && nd_view_is_c_contiguous(view);
-    bool f = order != 'C' &&
-             nd_is_f_contiguous(view->ndim, view->shape, view->strides, nd_dtype_size(view->dtype));
-    return order == 'K' || c || f;
-}
-
 static PyObject *astype_method(ndpy_array *self, NDPY_PARAMETERS) {
     static const ndpy_signature signature = {
         "astype", 1, 3, {"dtype", "order", "casting", "copy", "device"}};
@@ -159,7 +156,7 @@ static PyObject *astype_method(ndpy_array *self, NDPY_PARAMETERS) {
     if (!device || ndpy_array_check_open(self) < 0)
         return NULL;
     if (!copy && dtype == self->view.dtype && device == self->device &&
-        has_order(&self->view, order))
+        ndpy_has_order(&self->view, order))
         return Py_NewRef(self);
     return copy_of(self, device, dtype, order);
 }
@@ -225,6 +222,7 @@ static PyMethodDef methods[] = {
     {"item", item, METH_VARARGS, "item($self, /, *index)\n--\n\nOne element, as a Python number."},
     {"tolist", tolist, METH_NOARGS, "tolist($self, /)\n--\n\nThe elements as nested lists."},
     {"__complex__", to_complex, METH_NOARGS, NULL},
+    {"__trunc__", truncate_to_int, METH_NOARGS, NULL},
     {"__format__", format, METH_O, NULL},
     {"__copy__", copy_protocol, METH_NOARGS, NULL},
     {"__deepcopy__", copy_protocol, METH_O, NULL},

@@ -281,7 +281,7 @@ PyObject *ndpy_apply(nd_opcode op, PyObject *const *operands, ndpy_options optio
 
 PyObject *ndpy_chain(nd_opcode op, PyObject *a, PyObject *b, ndpy_options options) {
     bool complete = a && (b || nd_ops[op].arity == 1) && !PyErr_Occurred();
-    PyObject *result = complete ? ndpy_apply(op, (PyObject *[]){a, b, NULL}, options) : NULL;
+    PyObject *result = complete ? ndpy_apply(op, (PyObject *[]){a, b ? b : a, a}, options) : NULL;
     Py_XDECREF(a);
     Py_XDECREF(b);
     return result;

@@ -143,9 +143,28 @@ nd_storage *ndpy_exported_storage(PyObject *base) {
     return ndpy_view_of(base) ? ((ndpy_array *)base)->pinned : NULL;
 }
 
-/* NumPy asks for a buffer first and, on any failure, goes on to __array__ without a word. A Ctrl-C
- * that landed in the first request would be lost, so the second raises it again. */
-static _Thread_local const ndpy_array *interrupted;
+/* NumPy asks for a buffer first and, on any failure, goes on to __array__ without a word. What a
+ * signal handler raised in the first request would be lost, so the second raises it again. */
+static _Thread_local struct {
+    const ndpy_array *array;
+    PyObject *type, *value;
+} interrupted;
+
+static void forget_interrupt(void) {
+    interrupted.array = NULL;
+    Py_CLEAR(interrupted.type);
+    Py_CLEAR(interrupted.value);
+}
+
+static void remember_interrupt(const ndpy_array *array) {
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    forget_interrupt();
+    interrupted.array = array;
+    interrupted.type = Py_XNewRef(type);
+    interrupted.value = Py_XNewRef(value);
+    PyErr_Restore(type, value, traceback);
+}
 
 /* np.ndarray(shape, buffer=x) asks like this. It releases the buffer at once, and keeps only x. */
 static bool outlives_its_request(int flags) {
@@ -166,7 +185,7 @@ static int pin(ndpy_array *array, nd_storage *storage) {
 static int array_get_buffer(PyObject *self, Py_buffer *buffer, int flags) {
     ndpy_array *array = (ndpy_array *)self;
     buffer->obj = NULL;
-    interrupted = NULL;
+    forget_interrupt();
     if (ndpy_array_check_open(array) < 0)
         return -1;
     if (!array->device->is_host) {
@@ -175,10 +194,11 @@ static int array_get_buffer(PyObject *self, Py_buffer *buffer, int flags) {
                      array->device->name);
         return -1;
     }
+    uint64_t interrupts = ndpy_interrupts;
     export_object *export = begin_export(array);
     if (!export) {
-        if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt))
-            interrupted = array;
+        if (interrupts != ndpy_interrupts)
+            remember_interrupt(array);
         return -1;
     }
     int result = export_get_buffer((PyObject *)export, buffer, flags);
@@ -271,9 +291,9 @@ static PyObject *export_as(ndpy_array *array, PyArray_Descr *descr, ndpy_copy_mo
 static PyObject *array_array(PyObject *self, NDPY_PARAMETERS) {
     static const ndpy_signature signature = {"__array__", 0, 2, {"dtype", "copy"}};
     ndpy_array *array = (ndpy_array *)self;
-    if (interrupted == array) {
-        interrupted = NULL;
-        PyErr_SetNone(PyExc_KeyboardInterrupt);
+    if (interrupted.array == array) {
+        PyErr_SetObject(interrupted.type, interrupted.value);
+        forget_interrupt();
         return NULL;
     }
     PyObject *values[2];

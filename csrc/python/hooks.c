@@ -13,6 +13,8 @@ static const char *ufunc_names[ND_OP_COUNT + 1];
 static int ufunc_count;
 static int type_numbers[ND_DTYPE_COUNT];
 
+uint64_t ndpy_interrupts;
+
 static void *unlock(void) {
     return PyEval_SaveThread();
 }
@@ -22,7 +24,10 @@ static void lock(void *token) {
 }
 
 static nd_status check_interrupt(void) {
-    return PyErr_Occurred() || PyErr_CheckSignals() == 0 ? ND_OK : ND_ERR_HOST;
+    if (PyErr_Occurred() || PyErr_CheckSignals() == 0)
+        return ND_OK;
+    ndpy_interrupts++;
+    return ND_ERR_HOST;
 }
 
 static nd_status permit_fallback(const char *what, const char *device) {

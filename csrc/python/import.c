@@ -267,29 +267,47 @@ static PyObject *make_array(PyObject *self, PyObject *const *values, ndpy_copy_m
     return (PyObject *)result;
 }
 
+/* `values` are those of make_array, and the order. */
+static PyObject *make_in_order(PyObject *self, PyObject *const *values, ndpy_copy_mode copy) {
+    char order;
+    if (ndpy_parse_order(values[3], "KACF", &order) < 0)
+        return NULL;
+    ndpy_array *made = (ndpy_array *)make_array(self, values, copy);
+    if (!made || ndpy_has_order(&made->view, order == 'A' ? 'K' : order))
+        return (PyObject *)made;
+    if (copy == NDPY_COPY_NEVER)
+        Py_SETREF(made,
+                  (ndpy_array *)PyErr_Format(PyExc_ValueError, "order '%c' needs a copy", order));
+    else
+        Py_SETREF(made, ndpy_array_copy(made, made->device, made->view.dtype, order,
+                                        PyModule_Check(self) ? (PyObject *)made : self));
+    return (PyObject *)made;
+}
+
 static PyObject *array(PyObject *self, NDPY_PARAMETERS) {
-    static const ndpy_signature signature = {"array", 1, 2, {"obj", "dtype", "device"}};
-    PyObject *values[3];
+    static const ndpy_signature signature = {"array", 1, 2, {"obj", "dtype", "device", "order"}};
+    PyObject *values[4];
     if (ndpy_parse(&signature, NDPY_ARGUMENTS, values) < 0)
         return NULL;
-    return make_array(self, values, NDPY_COPY_ALWAYS);
+    return make_in_order(self, values, NDPY_COPY_ALWAYS);
 }
 
 static PyObject *asarray(PyObject *self, NDPY_PARAMETERS) {
-    static const ndpy_signature signature = {"asarray", 1, 2, {"obj", "dtype", "device", "copy"}};
-    PyObject *values[4];
+    static const ndpy_signature signature = {
+        "asarray", 1, 2, {"obj", "dtype", "device", "order", "copy"}};
+    PyObject *values[5];
     ndpy_copy_mode copy;
-    if (ndpy_parse(&signature, NDPY_ARGUMENTS, values) < 0 || ndpy_parse_copy(values[3], &copy) < 0)
+    if (ndpy_parse(&signature, NDPY_ARGUMENTS, values) < 0 || ndpy_parse_copy(values[4], &copy) < 0)
         return NULL;
-    return make_array(self, values, copy);
+    return make_in_order(self, values, copy);
 }
 
 static PyMethodDef functions[] = {
     NDPY_FUNCTION("array", array,
-                  "array($self, obj, dtype=None, *, device=None)\n--\n\n"
+                  "array($self, obj, dtype=None, *, device=None, order='K')\n--\n\n"
                   "A new array with a copy of `obj`: anything that NumPy can read."),
     NDPY_FUNCTION("asarray", asarray,
-                  "asarray($self, obj, dtype=None, *, device=None, copy=None)\n--\n\n"
+                  "asarray($self, obj, dtype=None, *, device=None, order='K', copy=None)\n--\n\n"
                   "`obj` as an array, which shares its memory where that is possible.\n\n"
                   "Operations on memory that NumPy can still reach run one at a time: for\n"
                   "full speed use array() or NDManager.borrow(). copy=False raises\n"

@@ -128,6 +128,30 @@ static PyObject *element_of(ndpy_array *self, nd_view *element, unsigned flags) 
     return (PyObject *)ndpy_array_if_ok(copy, nd_engine_copy(element, &copy->view));
 }
 
+/* Unlike a scalar, a 0-d array in a key makes the result a copy. */
+static bool has_array(ndpy_key key) {
+    for (Py_ssize_t i = 0; i < key.count; i++) {
+        PyObject *item = key.items[i];
+        if (PyLong_CheckExact(item) || PySlice_Check(item))
+            continue;
+        if (ndpy_is_array(item) ? !ndpy_flags_scalar(((ndpy_array *)item)->flags)
+                                : PyArray_Check(item))
+            return true;
+    }
+    return false;
+}
+
+static PyObject *copy_of(ndpy_array *self, nd_view *selection) {
+    if (ndpy_array_check_open(self) < 0)
+        return NULL;
+    selection->storage = self->view.storage;
+    ndpy_array *array = ndpy_array_wrap(selection, 0, Py_None);
+    if (array)
+        Py_SETREF(array,
+                  ndpy_array_copy(array, self->device, selection->dtype, 'K', (PyObject *)self));
+    return (PyObject *)array;
+}
+
 static PyObject *get_item(PyObject *object, PyObject *key) {
     ndpy_array *self = (ndpy_array *)object;
     ndpy_selection s;
@@ -142,7 +166,7 @@ static PyObject *get_item(PyObject *object, PyObject *key) {
         return element_of(self, &s.view, NDPY_SCALAR);
     if (s.view.ndim == 0 && ndpy_flags_scalar(self->flags)) /* scalar[...] is a new array */
         return element_of(self, &s.view, 0);
-    return ndpy_array_view(self, &s.view, 0);
+    return has_array(items_of(&key)) ? copy_of(self, &s.view) : ndpy_array_view(self, &s.view, 0);
 }
 
 ndpy_array *ndpy_read_value(PyObject *value, nd_dtype dtype, nd_device *device) {

@@ -234,11 +234,14 @@ void ndpy_lease_end(ndpy_lease *self, ndpy_first_error *error) {
         place = &(*place)->next;
     *place = self->next;
 
-    /* Ctrl-C has to wait: NumPy is about to get its memory back, finished or not. */
-    for (bool again = true; again && update_host(self) < 0;) {
-        again = PyErr_ExceptionMatches(PyExc_KeyboardInterrupt);
+    /* Signals have to wait: NumPy is about to get its memory back, finished or not. */
+    uint64_t interrupts;
+    do {
+        interrupts = ndpy_interrupts;
+        if (update_host(self) == 0)
+            break;
         ndpy_defer_error(error);
-    }
+    } while (interrupts != ndpy_interrupts);
     if (!self->is_copy && !self->held.view.storage->borrowed)
         nd_engine_give_up(self->held.view.storage,
                           "they could not be computed before a borrowed array went back to NumPy");

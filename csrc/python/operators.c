@@ -12,6 +12,10 @@ static PyObject *binary(nd_opcode op, PyObject *a, PyObject *b) {
     PyObject *other = ndpy_is_array(a) ? b : a;
     if (!ndpy_is_array(other) && (ndpy_should_defer(other) || repeats_sequence(op, self, other)))
         Py_RETURN_NOTIMPLEMENTED;
+    if (op == ND_OP_MULTIPLY && !ndpy_is_array(other) && PyArray_Check(other) &&
+        strcmp(Py_TYPE(other)->tp_name, "matrix") == 0)
+        return PyErr_Format(PyExc_TypeError, "* is a matrix product for np.matrix and element-wise "
+                                             "for an NDArray: use @, or np.asarray(matrix)");
     return ndpy_apply(op, (PyObject *[]){a, b}, NDPY_RESULT);
 }
 
@@ -91,6 +95,15 @@ PyObject *ndpy_array_compare(PyObject *self, PyObject *other, int comparison) {
         [Py_LT] = ND_OP_LESS,      [Py_LE] = ND_OP_LESS_EQUAL, [Py_EQ] = ND_OP_EQUAL,
         [Py_NE] = ND_OP_NOT_EQUAL, [Py_GT] = ND_OP_GREATER,    [Py_GE] = ND_OP_GREATER_EQUAL,
     };
+    /* No element equals None or a string. */
+    if ((comparison == Py_EQ || comparison == Py_NE) &&
+        (other == Py_None || PyUnicode_Check(other))) {
+        PyObject *never = ndpy_apply(ND_OP_LESS, (PyObject *[]){self, self},
+                                     comparison == Py_EQ ? NDPY_RESULT : NDPY_TEMPORARY);
+        return comparison == Py_EQ ? never
+                                   : ndpy_chain(ND_OP_LOGICAL_NOT, never, NULL,
+                                                (ndpy_options){NULL, ND_NO_DTYPE, self});
+    }
     return binary(ops[comparison], self, other);
 }
 

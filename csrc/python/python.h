@@ -42,6 +42,10 @@ static inline int ndpy_check(nd_status status) {
 /* A class from numpy.exceptions. */
 PyObject *ndpy_numpy_exception(const char *name);
 
+/* hooks.c: how often a signal handler has raised inside the engine. Work that failed while this
+ * rose was only interrupted, and can be taken up again. */
+extern uint64_t ndpy_interrupts;
+
 /* module.c */
 
 /* Adds methods or attributes to a type that is ready, so that each file lists its own. */

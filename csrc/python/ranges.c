@@ -95,6 +95,9 @@ static PyObject *arange_of(PyObject *const *bounds, nd_device *device, nd_dtype 
         return PyErr_Format(PyExc_TypeError, "arange() of bool has at most 2 elements");
     int64_t first = nd_scalar_to_integer(dtype, leading[0]);
     int64_t step = nd_scalar_to_integer(dtype, leading[1]) - first;
+    __int128 end = first + (__int128)(length - 1) * step;
+    if (dtype == ND_INT64 && length > 2 && end != (int64_t)end)
+        return PyErr_Format(PyExc_OverflowError, "arange() goes beyond int64; give a dtype");
     ndpy_array *array = counted(device, dtype, length, first, step, owner);
     int64_t last;
     if (array && !__builtin_mul_overflow(length - 1, step, &last) &&

@@ -46,7 +46,12 @@ INLINE F(bundle) F(combine_bundles)(nd_opcode op, F(bundle) a, F(bundle) b) {
         return a + b;
     if (op == ND_OP_MULTIPLY)
         return a * b;
-    return F(select)((op == ND_OP_MAXIMUM ? a > b : a < b) | (a != a), a, b);
+    /* Lane by lane this is one instruction, which gives b if either is NaN. All bits set is NaN. */
+    F(bundle) extreme;
+    for (int lane = 0; lane < LANES; lane++)
+        extreme[lane] =
+            (op == ND_OP_MAXIMUM ? a[lane] > b[lane] : a[lane] < b[lane]) ? a[lane] : b[lane];
+    return (F(bundle))((F(mask))extreme | (a != a)); // NOLINT(misc-redundant-expression)
 }
 
 INLINE F(bundle) F(combine_four)(nd_opcode op, const F(bundle) * in) {
