@@ -25,7 +25,11 @@ def test_numpy_shares_memory_in_both_directions(cpu, dtype):
         assert_array_equal(exported, host, strict=True)
         assert_array_equal(imported.to_numpy(), host, strict=True)
         x[...] = imported[...] = False
-        assert not exported.any() and not host.any()
+        assert not host.any()
+        if min(x.strides, default=0) < 0:  # a copy, since PyTorch aborts on such a capsule
+            assert min(exported.strides) > 0 and not exported.flags.writeable
+        else:
+            assert not exported.any()
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -90,6 +94,7 @@ def test_pytorch_shares_memory_in_both_directions(cpu, dtype):
     assert (back.dtype, back.tolist()) == (x.dtype, x.T[1:].tolist())
     back[...] = False
     assert not tensor[1:].any() and not x[:, 1:].any()
+    assert torch.from_dlpack(x[::-1]).tolist() == x[::-1].tolist()
 
 
 def test_the_namespace_describes_itself(device):
