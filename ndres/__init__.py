@@ -7,6 +7,9 @@ from math import e as e
 from math import inf as inf
 from math import nan as nan
 from math import pi as pi
+from typing import Any as _Any
+
+import numpy as _np
 
 from ndres import _core, _ufunc_methods  # noqa: F401
 from ndres import fft as fft
@@ -48,5 +51,17 @@ intp = _core.int64
 rad2deg = _core.degrees
 mod = _core.remainder
 true_divide = _core.divide
+ndarray = _core.NDArray
+
+# NumPy's that would not give ndres arrays, although they look as if they should.
+_NOT_LENT = {"fromfile", "load", "ma", "matrix", "random", "save", "savez", "savez_compressed"}
+
+
+def __getattr__(name: str) -> _Any:
+    """NumPy's own, for what ndres lacks: its functions take NDArrays, through the fallback."""
+    if name in _np.__all__ and name not in _NOT_LENT and not name.startswith("_"):
+        return getattr(_np, name)
+    raise AttributeError(f"module 'ndres' has no attribute {name!r}")
+
 
 _atexit.register(_core._shut_down)

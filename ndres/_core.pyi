@@ -125,7 +125,13 @@ class NDManager(NDResource):
     def arrays(self) -> list[NDArray]: ...
     def dump(self) -> str: ...
     def array(
-        self, obj: ArrayLike, dtype: _DType = None, *, device: _Device = None, order: _Order = "K"
+        self,
+        obj: ArrayLike,
+        dtype: _DType = None,
+        *,
+        device: _Device = None,
+        order: _Order = "K",
+        copy: _Bool | None = True,
     ) -> NDArray: ...
     def asarray(
         self,
@@ -593,7 +599,12 @@ class NDArray(NDResource):
 # Creation
 
 def array(
-    obj: ArrayLike, dtype: _DType = None, *, device: _Device = None, order: _Order = "K"
+    obj: ArrayLike,
+    dtype: _DType = None,
+    *,
+    device: _Device = None,
+    order: _Order = "K",
+    copy: _Bool | None = True,
 ) -> NDArray: ...
 def asarray(
     obj: ArrayLike,

@@ -47,7 +47,6 @@ _NAMESPACES = {
     "numpy.fft": ndres.fft,
     "numpy.lib.stride_tricks": ndres,
     "numpy.linalg": ndres.linalg,
-    "scipy.special": ndres.special,
 }
 
 _looked_up: set[Function] = set()
@@ -84,7 +83,7 @@ def _own_version(function: Function) -> Function | None:
     name = function.__name__
     for origin, namespace in _NAMESPACES.items():
         if getattr(sys.modules.get(origin), name, None) is function and name not in _NOT_NATIVE:
-            return getattr(namespace, name, None)
+            return vars(namespace).get(name)
     return None
 
 

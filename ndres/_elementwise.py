@@ -167,7 +167,12 @@ def allclose(
 
 def array_equal(a1: Operand, a2: Operand, /, equal_nan: bool = False) -> bool:
     """Whether two arrays have the same shape and values."""
-    x, y = as_arrays(a1, a2)
+    try:
+        x, y = as_arrays(a1, a2)
+    except (TypeError, ValueError):  # None, a string or a ragged list equals no array
+        if isinstance(a1, NDArray) and isinstance(a2, NDArray):
+            raise
+        return False
     if x.shape != y.shape:
         return False
     return bool(((x == y) | _core.isnan(x) & _core.isnan(y) if equal_nan else x == y).all())

@@ -206,3 +206,17 @@ def run(
         for mirror in visit.mirrors:
             mirror.write_back()
     return map_nested(visit.from_host, result)
+
+
+def bind(name: str, *leading: Any) -> Callable[..., Any]:
+    """NumPy's function of that name, for a call with keywords that ndres's own does not take."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not hasattr(np, name):
+            raise TypeError(f"{name}() got an unexpected keyword argument among {list(kwargs)}")
+        what = f"{name} with {', '.join(kwargs)}"
+        given = *leading, *args
+        anchor = None if _operands((given, kwargs)) else _core.empty(0)
+        return run(what, getattr(np, name), given, kwargs, anchor)
+
+    return call

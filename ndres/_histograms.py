@@ -102,6 +102,8 @@ def histogram(
         edges = beside(bins, array)
         if edges.ndim != 1 or (edges[:-1] > edges[1:]).any():
             raise ValueError("`bins` must be a vector that increases monotonically")
+        if on_host(array) and given is None and not density and array.dtype != _core.bfloat16:
+            return by_numpy(lambda *hosts: np.histogram(*hosts)[0], array, edges), edges
         index = searchsorted(edges, array, "right") - 1
     else:
         bounds = () if range is None else to_numpy(tuple(range))

@@ -87,7 +87,7 @@ def contract(
 def tensordot(a: Operand, b: Operand, /, axes: Any = 2) -> NDArray:
     """The sum of products over two lists of axes, or the last n of `a` and first n of `b`."""
     x, y = as_arrays(a, b)
-    pairs = axes if isinstance(axes, Sequence) else (range(-axes, 0), range(axes))
+    pairs = axes if isinstance(axes, Sequence) or np.ndim(axes) else (range(-axes, 0), range(axes))
     ours, theirs = axes_of(integers(pairs[0]), x.ndim), axes_of(integers(pairs[1]), y.ndim)
     if [x.shape[k] for k in ours] != [y.shape[k] for k in theirs]:
         raise ValueError(

@@ -171,7 +171,11 @@ class FlatIterator:
         return self.base.ravel()[key].copy()
 
     def __setitem__(self, key: Any, values: Operand) -> None:
-        put(self.base, positions(self.base, self.base.size)[key], values)
+        if isinstance(key, slice):
+            key = _core.arange(*key.indices(self.base.size), device=self.base.device)
+        else:
+            key = positions(self.base, self.base.size)[key]
+        put(self.base, key, values)
 
     def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> Any:
         return np.array(self.base.ravel(), dtype)
@@ -264,7 +268,7 @@ def extract(condition: Operand, /, arr: Operand) -> NDArray:
 
 def select(condlist: Sequence[Operand], /, choicelist: Sequence[Operand], default: Any = 0) -> Any:
     """For each element, the choice that goes with the first condition to hold."""
-    if len(condlist) != len(choicelist) or not condlist:
+    if len(condlist) != len(choicelist) or len(condlist) == 0:
         raise ValueError("select needs as many choices as conditions, and at least one")
     conditions = as_arrays(*condlist, *[c for c in choicelist if isinstance(c, NDArray)])
     first = conditions[0]

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ndres import _core
 from ndres._core import NDArray, concatenate
 from ndres._joining import diff
@@ -157,6 +159,11 @@ def isin(
         found = (tests == elements).any(axis=0)
     else:
         dtype = common_dtype(elements.device, elements, candidates)
+        if dtype.kind == "f" and {elements.dtype.kind, candidates.dtype.kind} == {"i", "u"}:
+            # No float holds both exactly, and what the elements' dtype cannot hold matches none.
+            dtype, limits = elements.dtype, np.iinfo(elements.dtype)
+            possible = candidates[(candidates >= limits.min) & (candidates <= limits.max)]
+            return isin(elements, cast(possible, dtype), invert=invert)
         elements, candidates = cast(elements, dtype), cast(candidates, dtype)
         if dtype.kind in "iu":
             found = _in_table(elements, candidates)

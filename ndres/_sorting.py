@@ -69,7 +69,7 @@ def _order(keys: list[NDArray], axis: int) -> NDArray:
 
 def _check_kind(kind: str | None) -> None:
     if kind not in (None, "quicksort", "mergesort", "heapsort", "stable"):
-        raise ValueError(f"unknown kind of sort: {kind!r}")
+        np.empty(0).sort(kind=kind)  # type: ignore[arg-type]  # NumPy takes abbreviations
 
 
 def _to_sort(x: Operand, axis: int | None) -> tuple[NDArray, int]:
@@ -90,8 +90,16 @@ def _argsort_on_host(x: NDArray, axis: int, stable: bool) -> NDArray:
     length = x.shape[axis]
     if x.size == 0 or x.itemsize < 4 or x.dtype.kind == "c" or not 256 <= length <= 2**32:
         return by_numpy(np.argsort, x, axis, stable=stable)
+    places = positions(x, length).reshape((length,) + (1,) * (x.ndim - 1 - axis))
+    if x.dtype.kind in "iu":  # labels and ids seldom span what their dtype can
+        least, most = x.min(), x.max()
+        span = int(most) - int(least)
+        if span < 2**16:
+            keys = (x - least).astype(np.min_scalar_type(span))
+            return by_numpy(np.argsort, keys, axis, stable=True)  # a radix sort
+        if span < 2**32 and x.itemsize == 8:
+            return _order_of_packed(x - least, places, axis)
     if x.itemsize == 4:
-        places = positions(x, length).reshape((length,) + (1,) * (x.ndim - 1 - axis))
         return _order_of_packed(_routines.sort_keys(x), places, axis)
     order = by_numpy(np.argsort, x, axis)
     if not stable:
@@ -263,6 +271,8 @@ def searchsorted(x: Operand, /, v: Operand, side: Any = "left", sorter: Operand 
         raise ValueError(f"searchsorted needs a vector, not an array of shape {array.shape}")
     if side not in ("left", "right"):
         raise ValueError(f"side must be 'left' or 'right', not {side!r}")
+    if sorter is not None and on_host(array) and _core.bfloat16 not in (array.dtype, wanted.dtype):
+        return result(by_numpy(np.searchsorted, array, wanted, side, beside(sorter, array)))
     if sorter is not None:
         array = array[beside(sorter, array)]
     dtype = common_dtype(array.device, array, wanted)
@@ -282,7 +292,7 @@ def digitize(x: Operand, /, bins: Operand, right: bool = False) -> NDArray:
     array, edges = as_arrays(x, bins)
     as_real(array, "digitize")
     side = "left" if right else "right"
-    if (edges[1:] >= edges[:-1]).all():
+    if not (edges[1:] < edges[:-1]).any():
         return searchsorted(edges, array, side)
     if not (edges[1:] <= edges[:-1]).all():
         raise ValueError("bins must be monotonically increasing or decreasing")

@@ -136,7 +136,17 @@ def test_indices_and_values_that_overlap_the_target_are_read_first(n):
 
 @pytest.mark.parametrize(
     "key",
-    [[], [[0, 1], [1, 0]], [True, False], True, False, (True, [1]), (..., [0]), (0, ..., [2, 1])],
+    [
+        [],
+        np.zeros((0, 3), bool),
+        [[0, 1], [1, 0]],
+        [True, False],
+        True,
+        False,
+        (True, [1]),
+        (..., [0]),
+        (0, ..., [2, 1]),
+    ],
     ids=repr,
 )
 def test_lists_and_bools_are_keys(key):

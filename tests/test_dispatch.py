@@ -150,7 +150,7 @@ def test_whatever_numpy_can_hand_over_works(device):
         if getattr(module, name, None) in functions
         and not name.startswith(tuple(LEFT_OUT))
         and "like :" not in getattr(module, name).__doc__  # handed over only if that is given
-        and (device == "cpu" or not hasattr(nd, name))  # each would be compiled
+        and (device == "cpu" or name not in vars(nd))  # each would be compiled
     ]
 
     def numpy_takes(source):
@@ -390,3 +390,35 @@ def test_the_fallback_moves_a_strided_operand_without_its_gaps():
 def test_np_matrix_is_not_multiplied_element_by_element(device):
     with pytest.raises(TypeError, match="np.matrix"):
         np.matrix([[1.0, 2]]) * nd.ones((2, 1))
+
+
+def test_numpys_rarer_keywords_work_through_the_fallback(device):
+    a, b = nd.array([1.0, 4.0]), nd.array([0.0, 2.0])
+    safe, before = nd.zeros(2), nd.stats()["fallbacks"]
+    assert nd.divide(a, b, out=safe, where=b != 0) is safe
+    assert safe.tolist() == [0, 2]
+    assert (float(a.sum(where=b != 0)), float(nd.max(a[:0], initial=7))) == (4, 7)
+    assert nd.stats()["fallbacks"] == before + 3
+
+
+def test_names_that_ndres_lacks_are_numpys(device):
+    slope = nd.gradient(nd.array([0.0, 1.0, 4.0]))
+    assert isinstance(slope, nd.ndarray) and slope.tolist() == [1, 2, 3]
+    assert nd.issubdtype(slope.dtype, nd.floating)
+    assert not hasattr(nd, "random") and not hasattr(nd, "no_such_name")
+
+
+def test_corners_of_functions_that_dispatch():
+    ids = np.arange(20, dtype="uint64") + np.uint64(2**53 - 19)
+    labels = np.random.default_rng(0).integers(-3, 7, 1000)
+    sources = [
+        "np.isin(near, ids)",
+        "np.argsort(labels, kind='merge')",
+        "np.argsort(labels * 2**20, stable=True)",
+        "np.histogram(labels, [-2, 0, 0.5, 6])",
+        "np.searchsorted(labels, [0, 3], sorter=np.argsort(labels))",
+        "np.digitize(labels, [-1, 0, np.nan])",
+        "np.array_equal(labels, [[1], [1, 2]])",
+    ]
+    with nd.NDManager("cpu"):
+        assert_like_numpy(sources, near=np.array([2**53 + 1, 2**53, -1]), ids=ids, labels=labels)

@@ -94,13 +94,12 @@ def test_fmod_fmax_and_fmin_on_every_pair_of_edges(device, dtype):
             assert_array_equal(actual.to_numpy(), getattr(np, name)(x, y), name, strict=True)
 
 
-def test_scipys_ufuncs_reach_ours(cpu):
-    x = nd.array([0.25, 0.5])
-    with nd.fallback("error"):
-        for name in ("erf", "erfc", "erfinv", "gammaln", "expit"):
-            function = getattr(scipy.special, name)
-            assert_allclose(function(x), function(x.to_numpy()), rtol=1e-14)
-        assert scipy.special.xlogy(x, x).tolist() == nd.xlogy(x, x).tolist()
+def test_special_functions_of_small_integers_are_float64(cpu):
+    host = np.array([1, 200], "uint8")
+    for name in "erf", "erfc", "gammaln":
+        theirs = getattr(scipy.special, name)
+        for got in getattr(nd, name)(nd.array(host)), theirs(nd.array(host)):
+            assert_allclose(got.to_numpy(), theirs(host), rtol=1e-14, strict=True)
 
 
 def test_softmax_and_its_kin_do_not_overflow(device):

@@ -102,8 +102,8 @@ static int named_axis(PyObject *const *basic, int count, int item, int ndim) {
 static int check_mask(const indexer *x, const index_array *index) {
     const nd_view *mask = &index->array->view;
     for (int k = 0; k < mask->ndim; k++) {
-        if (mask->shape[k] == x->whole.shape[index->axis + k])
-            continue;
+        if (mask->shape[k] == x->whole.shape[index->axis + k] || mask->shape[k] == 0)
+            continue; /* as in NumPy, an empty mask fits any axis */
         PyErr_Format(PyExc_IndexError,
                      "boolean index did not match indexed array along axis %d; size of axis is "
                      "%lld but size of corresponding boolean axis is %lld",
@@ -231,7 +231,8 @@ PyObject *ndpy_get_advanced(ndpy_array *self, ndpy_key key) {
  * That also rewrites the other elements. So it is not for memory that someone else may be writing,
  * nor for a mask that picks long slices, unless there is a pending write to fuse with. */
 static bool can_blend(const indexer *x, const nd_view *value) {
-    if (x->count != 1 || !is_mask(&x->indices[0]) || x->indices[0].axis != x->place)
+    if (x->count != 1 || !is_mask(&x->indices[0]) || x->indices[0].axis != x->place ||
+        nd_view_size(&x->indices[0].array->view) == 0)
         return false;
     nd_storage *storage = x->self->view.storage;
     if (!storage || nd_storage_is_shared(storage) ||

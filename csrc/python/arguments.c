@@ -54,6 +54,15 @@ int ndpy_parse(const ndpy_signature *signature, NDPY_PARAMETERS, PyObject **valu
     return 0;
 }
 
+bool ndpy_has_rare_keyword(PyObject *kwnames) {
+    static const char *const rare[] = {"where", "initial", "casting", "order"};
+    for (Py_ssize_t k = 0; kwnames && k < PyTuple_GET_SIZE(kwnames); k++)
+        for (int i = 0; i < ND_COUNT(rare); i++)
+            if (PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(kwnames, k), rare[i]) == 0)
+                return true;
+    return false;
+}
+
 int ndpy_parse_flag(PyObject *value, bool otherwise, bool *flag) {
     int truth = value ? PyObject_IsTrue(value) : otherwise;
     *flag = truth > 0;

@@ -18,6 +18,9 @@ typedef struct {
  * parameter that is absent or None is NULL. */
 int ndpy_parse(const ndpy_signature *signature, NDPY_PARAMETERS, PyObject **values);
 
+/* Whether a call has one of NumPy's rarer keywords for ufuncs and reductions, such as `where`. */
+bool ndpy_has_rare_keyword(PyObject *kwnames);
+
 /* Truth of an optional argument. */
 int ndpy_parse_flag(PyObject *value, bool otherwise, bool *flag);
 

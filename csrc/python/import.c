@@ -284,27 +284,27 @@ static PyObject *make_in_order(PyObject *self, PyObject *const *values, ndpy_cop
     return (PyObject *)made;
 }
 
-static PyObject *array(PyObject *self, NDPY_PARAMETERS) {
-    static const ndpy_signature signature = {"array", 1, 2, {"obj", "dtype", "device", "order"}};
-    PyObject *values[4];
-    if (ndpy_parse(&signature, NDPY_ARGUMENTS, values) < 0)
-        return NULL;
-    return make_in_order(self, values, NDPY_COPY_ALWAYS);
-}
-
-static PyObject *asarray(PyObject *self, NDPY_PARAMETERS) {
-    static const ndpy_signature signature = {
-        "asarray", 1, 2, {"obj", "dtype", "device", "order", "copy"}};
+static PyObject *make(const char *name, PyObject *usual_copy, PyObject *self, NDPY_PARAMETERS) {
+    ndpy_signature signature = {name, 1, 2, {"obj", "dtype", "device", "order", "copy"}};
     PyObject *values[5];
     ndpy_copy_mode copy;
-    if (ndpy_parse(&signature, NDPY_ARGUMENTS, values) < 0 || ndpy_parse_copy(values[4], &copy) < 0)
+    if (ndpy_parse(&signature, NDPY_ARGUMENTS, values) < 0 ||
+        ndpy_parse_copy(values[4] ? values[4] : usual_copy, &copy) < 0)
         return NULL;
     return make_in_order(self, values, copy);
 }
 
+static PyObject *array(PyObject *self, NDPY_PARAMETERS) {
+    return make("array", Py_True, self, NDPY_ARGUMENTS);
+}
+
+static PyObject *asarray(PyObject *self, NDPY_PARAMETERS) {
+    return make("asarray", NULL, self, NDPY_ARGUMENTS);
+}
+
 static PyMethodDef functions[] = {
     NDPY_FUNCTION("array", array,
-                  "array($self, obj, dtype=None, *, device=None, order='K')\n--\n\n"
+                  "array($self, obj, dtype=None, *, device=None, order='K', copy=True)\n--\n\n"
                   "A new array with a copy of `obj`: anything that NumPy can read."),
     NDPY_FUNCTION("asarray", asarray,
                   "asarray($self, obj, dtype=None, *, device=None, order='K', copy=None)\n--\n\n"

@@ -127,3 +127,13 @@ PyObject *ndpy_call_on_first(ndpy_method *method, const char *name, NDPY_PARAMET
     Py_XDECREF(array);
     return result;
 }
+
+PyObject *ndpy_call_numpy(const char *name, PyObject *first, NDPY_PARAMETERS) {
+    PyObject *bound[] = {PyUnicode_FromString(name), first};
+    PyObject *function =
+        bound[0] ? ndpy_call_python("ndres._fallback", "bind", bound, first ? 2 : 1, NULL) : NULL;
+    PyObject *result = function ? PyObject_Vectorcall(function, args, nargs, kwnames) : NULL;
+    Py_XDECREF(bound[0]);
+    Py_XDECREF(function);
+    return result;
+}

@@ -44,6 +44,10 @@ PyObject *ndpy_unwrap_out(PyObject *out);
 /* TypeError unless NumPy's "same_kind" rule allows the result to be stored. */
 int ndpy_check_output_cast(nd_dtype from, nd_dtype to, const char *function);
 
+/* Calls NumPy's function of that name through the fallback, with `first`, unless it is NULL, before
+ * the other arguments. */
+PyObject *ndpy_call_numpy(const char *name, PyObject *first, NDPY_PARAMETERS);
+
 typedef PyObject *ndpy_method(ndpy_array *self, NDPY_PARAMETERS);
 
 /* Calls `method` on the first argument, made an array if need be. */

@@ -233,6 +233,8 @@ static PyObject *spread(const char *name, bool root, ndpy_array *self, NDPY_PARA
 
 #define DEFINE(name, parameters, what, call)                                                       \
     static PyObject *name##_method(ndpy_array *self, NDPY_PARAMETERS) {                            \
+        if (ndpy_has_rare_keyword(kwnames))                                                        \
+            return ndpy_call_numpy(#name, (PyObject *)self, NDPY_ARGUMENTS);                       \
         return call;                                                                               \
     }                                                                                              \
     NDPY_DEFINE_FUNCTION(name)

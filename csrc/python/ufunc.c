@@ -18,6 +18,8 @@ static PyObject *call(PyObject *self, PyObject *const *args, size_t nargsf, PyOb
     if (nargs < info->arity)
         return PyErr_Format(PyExc_TypeError, "%s() takes %d positional arguments, but got %zd",
                             info->name, info->arity, nargs);
+    if (ndpy_has_rare_keyword(kwnames))
+        return ndpy_call_numpy(info->numpy_name, NULL, NDPY_ARGUMENTS);
     if (nargs > info->arity || kwnames) {
         ndpy_signature signature = {info->name, 0, 1, {"out", "dtype"}};
         PyObject *values[2];
