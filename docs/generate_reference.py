@@ -60,7 +60,8 @@ INTRODUCTION = """\
 
 <!-- Written by generate_reference.py from the docstrings. -->
 
-Every public name, after `import ndres as nd`. `help()` gives the whole docstring.
+Every public name, after `import ndres as nd`. `help()` gives the whole docstring. `ndarray` is
+`NDArray`, and most of NumPy's other names are [NumPy's own](differences.md).
 
 "Runs on" is **device** where a function works on the device of its operands, and **fallback** where
 NumPy runs it on the host, which `nd.fallback` can turn into a warning or an error. On `cpu`, sorts,

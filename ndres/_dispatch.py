@@ -108,9 +108,8 @@ def _has_a_say(kind: type, protocol: str) -> bool:
     return kind is not NDArray and handler is not getattr(np.ndarray, protocol)
 
 
-def array_ufunc(self: NDArray, args: tuple[Any, ...], keywords: dict[str, Any] | None) -> Any:
+def array_ufunc(self: NDArray, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     ufunc, method, *inputs = args
-    kwargs = keywords or {}
     if any(_has_a_say(type(x), "__array_ufunc__") for x in (*inputs, *kwargs.get("out", ()))):
         return NotImplemented
     if method == "__call__" and _register(ufunc):

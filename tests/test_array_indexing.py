@@ -215,3 +215,21 @@ def test_a_mask_of_rows_or_columns_stores_one_value():
     x[nd.array(rows)] = host[rows] = 2
     x[:, nd.array(rows[:30])] = host[:, rows[:30]] = 3
     assert_same(x, host)
+
+
+def test_an_index_is_checked_once_until_it_changes():
+    x, index = nd.arange(5.0), nd.array([4, 0, 2])
+    assert_same(x[index], np.array([4.0, 0, 2]))
+    before = nd.stats()["bytes_to_host"]
+    x[index]
+    assert nd.stats()["bytes_to_host"] == before
+    with pytest.raises(IndexError):
+        x[:4][index]
+    index[1] = 5
+    with pytest.raises(IndexError):
+        x[index]
+    index[1] = 0
+    x[index]
+    np.putmask(index, [False, True, False], 5)
+    with pytest.raises(IndexError):
+        x[index]

@@ -46,7 +46,8 @@ static void recycle(nd_storage *storage) {
     }
     storage->block = storage->host = storage->poison = storage->owner = NULL;
     storage->address_taken = storage->borrowed = storage->adopted = false;
-    storage->version = storage->range.version = 0;
+    storage->version = 0;
+    storage->range.known = false;
     storage->next = spare;
     spare = storage;
     spare_count++;
@@ -132,6 +133,7 @@ void nd_view_note_range(const nd_view *view, int64_t least, int64_t most) {
     if (!storage || nd_view_size(view) * region.itemsize != storage->nbytes ||
         nd_region_may_repeat(&region) || storage->owner || nd_storage_is_shared(storage))
         return;
+    storage->range.known = true;
     storage->range.version = storage->version;
     storage->range.dtype = view->dtype;
     storage->range.least = least;
@@ -142,7 +144,7 @@ bool nd_view_range(const nd_view *view, int64_t *least, int64_t *most) {
     nd_storage *storage = view->storage;
     *least = storage->range.least;
     *most = storage->range.most;
-    return storage->range.version != 0 && storage->range.version == storage->version &&
+    return storage->range.known && storage->range.version == storage->version &&
            storage->range.dtype == view->dtype && !nd_storage_is_shared(storage);
 }
 

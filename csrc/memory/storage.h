@@ -29,7 +29,8 @@ typedef struct nd_storage {
     /* Bounds of its elements as integers of `dtype`, as of one version. They spare an index its
      * check, and with it a wait for the device; see nd_view_range. */
     struct {
-        uint64_t version; /* 0 if none are known */
+        bool known;
+        uint64_t version;
         nd_dtype dtype;
         int64_t least, most;
     } range;

@@ -44,23 +44,46 @@ static bool any_unusual(PyObject *const *operands, Py_ssize_t count) {
     return false;
 }
 
-static PyObject *array_ufunc(PyObject *self, PyObject *args, PyObject *keywords) {
+static bool is_plain_call(PyObject *method, PyObject *const *inputs, Py_ssize_t count) {
+    return PyUnicode_Check(method) && PyUnicode_CompareWithASCIIString(method, "__call__") == 0 &&
+           !any_unusual(inputs, count);
+}
+
+static PyObject *call_ufunc(PyObject *self, PyObject *args, PyObject *keywords) {
     Py_ssize_t count = PyTuple_GET_SIZE(args) - 2;
     if (count < 0)
         return PyErr_Format(PyExc_TypeError, "__array_ufunc__ takes a ufunc and a method name");
-    PyObject *method = PyTuple_GET_ITEM(args, 1);
     PyObject *const *inputs = &PyTuple_GET_ITEM(args, 0) + 2;
-    PyObject *out = keywords ? PyDict_GetItemString(keywords, "out") : NULL;
-    bool plain = PyUnicode_Check(method) &&
-                 PyUnicode_CompareWithASCIIString(method, "__call__") == 0 &&
-                 !any_unusual(inputs, count) && !asks_unusual_dtype(keywords) &&
+    PyObject *out = PyDict_GetItemString(keywords, "out");
+    bool plain = is_plain_call(PyTuple_GET_ITEM(args, 1), inputs, count) &&
+                 !asks_unusual_dtype(keywords) &&
                  !(out && PyTuple_Check(out) &&
                    any_unusual(&PyTuple_GET_ITEM(out, 0), PyTuple_GET_SIZE(out)));
     PyObject *native = plain ? find_native(PyTuple_GET_ITEM(args, 0), count, keywords) : NULL;
     if (native)
         return PyObject_VectorcallDict(native, inputs, count, keywords);
-    PyObject *call[] = {self, args, keywords ? keywords : Py_None};
+    PyObject *call[] = {self, args, keywords};
     return ndpy_call_python("ndres._dispatch", "array_ufunc", call, ND_COUNT(call), NULL);
+}
+
+/* The usual call, np.add(a, b), needs neither a tuple nor a dict. */
+static PyObject *array_ufunc(PyObject *self, NDPY_PARAMETERS) {
+    if (!kwnames && nargs > 2 && is_plain_call(args[1], args + 2, nargs - 2)) {
+        PyObject *native = find_native(args[0], nargs - 2, NULL);
+        if (native)
+            return PyObject_Vectorcall(native, args + 2, nargs - 2, NULL);
+    }
+    PyObject *tuple = PyTuple_New(nargs);
+    PyObject *keywords = tuple ? PyDict_New() : NULL;
+    for (Py_ssize_t i = 0; tuple && i < nargs; i++)
+        PyTuple_SET_ITEM(tuple, i, Py_NewRef(args[i]));
+    for (Py_ssize_t k = 0; keywords && kwnames && k < PyTuple_GET_SIZE(kwnames); k++)
+        if (PyDict_SetItem(keywords, PyTuple_GET_ITEM(kwnames, k), args[nargs + k]) < 0)
+            Py_CLEAR(keywords);
+    PyObject *result = keywords ? call_ufunc(self, tuple, keywords) : NULL;
+    Py_XDECREF(tuple);
+    Py_XDECREF(keywords);
+    return result;
 }
 
 static PyObject *array_function(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
@@ -105,8 +128,7 @@ static PyMethodDef functions[] = {
 };
 
 static PyMethodDef methods[] = {
-    {"__array_ufunc__", (PyCFunction)(void (*)(void))array_ufunc, METH_VARARGS | METH_KEYWORDS,
-     NULL},
+    NDPY_FUNCTION("__array_ufunc__", array_ufunc, NULL),
     {"__array_function__", (PyCFunction)(void (*)(void))array_function, METH_FASTCALL, NULL},
     {0},
 };

@@ -20,7 +20,7 @@ static int64_t greatest_common_divisor(int64_t a, int64_t b) {
 static int add_term(ndpy_offsets *offsets, PyObject *index, int64_t length, int64_t stride) {
     int64_t last = nd_max(length - 1, 0);
     int64_t step = stride / offsets->itemsize;
-    PyObject *term = with_integer(ND_OP_MINIMUM, with_integer(ND_OP_MAXIMUM, index, 0), last);
+    PyObject *term = with_integer(ND_OP_CONFINE, index, last);
     if (step != 1)
         term = with_integer(ND_OP_MULTIPLY, term, step);
     if (!term)

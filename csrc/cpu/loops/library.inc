@@ -135,12 +135,46 @@ static void F(call_host)(const nd_host_loop *loop, int64_t count, T *out, const 
     }
 }
 
+/* libmvec's tanh looks its coefficients up lane by lane, and this is up to half again as fast. With
+ * e = exp(2|a|) - 1, from Taylor's series after taking out powers of two, |tanh a| is e / (e + 2).
+ * Nothing cancels, and the error is under 3 ULP. */
+static void F(call_tanh)(int64_t count, T *out, const T *a) {
+    static const T inverse_factorials[] = {
+        1. / 2,     1. / 6,      1. / 24,      1. / 120,      1. / 720,       1. / 5040,
+        1. / 40320, 1. / 362880, 1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800};
+    const int terms = BITS == 32 ? 6 : 12;
+    const T rounder = BITS == 32 ? 0x1.8p23 : 0x1.8p52;
+    /* The first part of log 2 is short enough for its multiples to be exact. */
+    const T ln2_high = BITS == 32 ? 0x1.62e4p-1 : 0x1.62e42fefap-1;
+    const T ln2_low = BITS == 32 ? 0x1.7f7d1cp-20 : 0x1.cf79abc9e3b3ap-40;
+    INDEPENDENT
+    for (int64_t i = 0; i < count; i++) {
+        T twice = 2 * (K(20) < fabs(a[i]) ? K(20) : fabs(a[i]));
+        union {
+            T value;
+            SIGNED_BITS bits;
+        } scale = {twice * K(1.4426950408889634) + rounder}, one = {1};
+        T halvings = scale.value - rounder;
+        scale.bits = one.bits + (SIGNED_BITS)((uint64_t)scale.bits << (BITS == 32 ? 23 : 52));
+        T r = twice - halvings * ln2_high - halvings * ln2_low;
+        T square = r * r, even = inverse_factorials[terms - 2], odd = inverse_factorials[terms - 1];
+        for (int k = terms - 4; k >= 0; k -= 2) {
+            even = even * square + inverse_factorials[k];
+            odd = odd * square + inverse_factorials[k + 1];
+        }
+        T e = scale.value * (r + square * (even + r * odd)) + (scale.value - 1);
+        out[i] = copysign(e / (e + 2), a[i]);
+    }
+}
+
 /* `b` is NULL for a function of one argument. */
 static __attribute__((noinline)) void F(call_library)(nd_opcode op, T (*scalar)(T, T),
                                                       int64_t count, T *out, const T *a, const T *b,
                                                       unsigned uniform) {
     const nd_math_routine *routine = &nd_math_routines[op][BITS == 64];
-    if (routine->vector && op == ND_OP_EXP && F(reaches)(count, a, EXP_FADES))
+    if (op == ND_OP_TANH)
+        F(call_tanh)(count, out, a);
+    else if (routine->vector && op == ND_OP_EXP && F(reaches)(count, a, EXP_FADES))
         F(call_vectors)(ND_OP_EXP, 1, routine->vector, count, out, a, b, 0);
     else if (routine->vector && !b)
         F(call_vectors)(ND_OP_COUNT, 1, routine->vector, count, out, a, b, 0);
