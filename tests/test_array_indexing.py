@@ -230,6 +230,7 @@ def test_an_index_is_checked_once_until_it_changes():
         x[index]
     index[1] = 0
     x[index]
-    np.putmask(index, [False, True, False], 5)
+    with nd.fallback("allow"):
+        np.putmask(index, [False, True, False], 5)
     with pytest.raises(IndexError):
         x[index]

@@ -1,4 +1,4 @@
-"""The reference page, and the page for users of DJL and ND4J, say what is so."""
+"""The docs say what is so."""
 
 import inspect
 import re
@@ -76,3 +76,12 @@ def test_every_name_on_the_page_for_djl_exists():
     assert len(names) > 100
     for owner, name in names:
         attrgetter(name)(owners[owner])
+
+
+@pytest.mark.parametrize(
+    "page", ["../README.md", "architecture.md", "lifetimes.md", "numpy-sharing.md"]
+)
+def test_the_examples_run(page):
+    examples = re.findall(r"^```python\n(.*?)^```", (DOCS / page).read_text("utf-8"), re.M | re.S)
+    assert examples
+    exec("\n".join(examples), {})
