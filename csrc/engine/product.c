@@ -54,18 +54,25 @@ static void remove_axis(nd_op *op, int axis) {
             rows[i][moved] = rows[i][moved + 1];
 }
 
-/* Drops batch axes of length 1, and turns a stack of matrices times one matrix into one product. */
+/* Whether a batch axis just continues the next axis, which may be m: then a stack of matrices times
+ * one matrix is one product, provided that BLAS takes the taller matrix too. */
+static bool continues_next(const nd_op *op, int axis) {
+    const int64_t *rows[] = {op->in[0].strides, op->in[1].strides, op->out.strides};
+    for (int i = 0; i < ND_COUNT(rows); i++)
+        if (rows[i][axis] != rows[i][axis + 1] * op->shape[axis + 1])
+            return false;
+    int m = op->ndim - 3;
+    const int64_t *a = op->in[0].strides;
+    return axis + 1 < m ||
+           (a[m + 2] == nd_dtype_size(op->dtype) && a[m] >= a[m + 2] * op->shape[m + 2]);
+}
+
 static void simplify_batch(nd_op *op) {
     for (int axis = op->ndim - 4; axis >= 0; axis--) {
-        int m = op->ndim - 3;
-        const int64_t *a = op->in[0].strides;
-        bool stacked = axis == m - 1 && op->in[1].strides[axis] == 0 &&
-                       a[axis] == a[m] * op->shape[m] && a[m + 2] == nd_dtype_size(op->dtype) &&
-                       a[m] >= a[m + 2] * op->shape[m + 2];
-        if (op->shape[axis] != 1 && !stacked)
-            continue;
-        op->shape[m] *= op->shape[axis];
-        remove_axis(op, axis);
+        if (op->shape[axis] == 1 || continues_next(op, axis)) {
+            op->shape[axis + 1] *= op->shape[axis];
+            remove_axis(op, axis);
+        }
     }
 }
 

@@ -88,10 +88,10 @@ typedef struct {
 /* A batch of matrix products, c = a @ b, all of one dtype that is not a half type.
  *
  * `shape` and each operand's strides run over (batch..., m, n, k); a has stride 0 along n, b along
- * m and c along k. No length is 0, and there may be no batch axis. c is C-contiguous and overlaps
- * neither input. Each matrix of a and b is one that BLAS takes: one stride is the item size, and
- * the other is at least that axis's length in bytes, for axes of length 1 too. Batch strides are
- * arbitrary. */
+ * m and c along k. No length is 0, and there may be no batch axis; none has length 1 or could be
+ * merged with the next. c is C-contiguous and overlaps neither input. Each matrix of a and b is one
+ * that BLAS takes: one stride is the item size, and the other is at least that axis's length in
+ * bytes, for axes of length 1 too. Batch strides are arbitrary. */
 typedef struct {
     int ndim;
     int64_t shape[ND_MAX_LOOPS];

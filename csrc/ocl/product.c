@@ -16,10 +16,10 @@
 
 enum { A, B, C, OPERANDS };
 
-/* A product's loops over (batch..., m, n, k), without batch axes that it does not need. */
+/* A product's loops over (batch..., m, n, k). */
 typedef struct {
     int batch_axes;
-    int64_t shape[ND_MAX_LOOPS];
+    const int64_t *shape;
     nd_operand operands[OPERANDS];
 } loops;
 
@@ -28,30 +28,6 @@ static void remove_axis(int axis, int ndim, int64_t *shape, nd_operand *operands
         shape[axis] = shape[axis + 1];
         for (int i = 0; i < OPERANDS; i++)
             operands[i].strides[axis] = operands[i].strides[axis + 1];
-    }
-}
-
-/* Whether `axis` is redundant, or just continues the next one. */
-static bool can_remove(int axis, const int64_t *shape, const nd_operand *operands) {
-    bool continues = true;
-    for (int i = 0; i < OPERANDS; i++)
-        continues &= operands[i].strides[axis] == shape[axis + 1] * operands[i].strides[axis + 1];
-    return continues || shape[axis] == 1;
-}
-
-/* A batch that shares one b folds into m as well. */
-static void simplify(const nd_product *product, loops *all) {
-    all->batch_axes = product->ndim - 3;
-    all->operands[A] = product->a;
-    all->operands[B] = product->b;
-    all->operands[C] = product->c;
-    for (int axis = 0; axis < product->ndim; axis++)
-        all->shape[axis] = product->shape[axis];
-    for (int axis = all->batch_axes - 1; axis >= 0; axis--) {
-        if (!can_remove(axis, all->shape, all->operands))
-            continue;
-        all->shape[axis + 1] *= all->shape[axis];
-        remove_axis(axis, all->batch_axes-- + 3, all->shape, all->operands);
     }
 }
 
@@ -201,8 +177,7 @@ static bool is_thin(const nd_ocl_device *device, int64_t batch, const int64_t *m
 nd_status nd_ocl_multiply(nd_device *base, const nd_product *product) {
     nd_ocl_device *device = nd_ocl_device_of(base);
     ND_TRY(nd_ocl_open(device));
-    loops all = {0};
-    simplify(product, &all);
+    loops all = {product->ndim - 3, product->shape, {product->a, product->b, product->c}};
     const int64_t *mnk = all.shape + all.batch_axes;
     int64_t count = nd_shape_size(all.batch_axes, all.shape);
     if (is_thin(device, count, mnk))
