@@ -76,7 +76,7 @@ static void seek(nd_worker *worker, int first, int end, int64_t number) {
 /* Goes to the next tile over the axes before `end`. There must be one. */
 static void advance(nd_worker *worker, int end) {
     const int64_t *counts = worker->program->tiling.counts;
-    unsigned axis = end - 1;
+    int axis = (int)nd_max(end - 1, 0);
     for (; axis > 0 && worker->index[axis] + 1 == counts[axis]; axis--) {
         worker->moved |= (nd_axes)(counts[axis] > 1) << axis;
         worker->index[axis] = 0;
