@@ -139,9 +139,10 @@ static void F(call_host)(const nd_host_loop *loop, int64_t count, T *out, const 
  * e = exp(2|a|) - 1, from Taylor's series after taking out powers of two, |tanh a| is e / (e + 2).
  * Nothing cancels, and the error is under 3 ULP. */
 static void F(call_tanh)(int64_t count, T *out, const T *a) {
-    static const T inverse_factorials[] = {
-        1. / 2,     1. / 6,      1. / 24,      1. / 120,      1. / 720,       1. / 5040,
-        1. / 40320, 1. / 362880, 1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800};
+    static const T inverse_factorials[] = {K(1. / 2),        K(1. / 6),         K(1. / 24),
+                                           K(1. / 120),      K(1. / 720),       K(1. / 5040),
+                                           K(1. / 40320),    K(1. / 362880),    K(1. / 3628800),
+                                           K(1. / 39916800), K(1. / 479001600), K(1. / 6227020800)};
     const int terms = BITS == 32 ? 6 : 12;
     const T rounder = BITS == 32 ? 0x1.8p23 : 0x1.8p52;
     /* The first part of log 2 is short enough for its multiples to be exact. */
