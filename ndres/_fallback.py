@@ -57,6 +57,14 @@ def _level_of_caller() -> int:
     return level
 
 
+def check_same_device(first: NDArray, other: NDArray) -> None:
+    if other.device is not first.device:
+        raise ValueError(
+            f"the arrays are on two devices, {first.device} and {other.device}; "
+            "move one with to_device()"
+        )
+
+
 def map_nested(function: Callable[[Any], Any], value: Any) -> Any:
     """Apply `function` to everything inside lists, tuples and dicts."""
     if type(value) in (list, tuple):
@@ -186,11 +194,7 @@ def run(
     if anchor is None:
         raise TypeError(f"{name} was given NDArrays in a container that is not a list or a tuple")
     for x in arrays:
-        if x.device != anchor.device:
-            raise ValueError(
-                f"the arrays are on two devices, {anchor.device} and {x.device}; "
-                "move one with to_device()"
-            )
+        check_same_device(anchor, x)
     permit(name, anchor.device)
     _core._count_fallback(anchor.device)
 

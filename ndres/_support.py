@@ -34,11 +34,7 @@ def beside(x: Operand, other: NDArray) -> NDArray:
     """`x` as an array on the device of `other`."""
     if type(x) is not NDArray:
         return _core._as_result(x, other, False)
-    if x.device is not other.device:
-        raise ValueError(
-            f"the arrays are on two devices, {other.device} and {x.device}; "
-            "move one with to_device()"
-        )
+    _fallback.check_same_device(other, x)
     return x
 
 

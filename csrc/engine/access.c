@@ -100,23 +100,15 @@ void nd_engine_settle(uint64_t since) {
     nd_storage_collect();
 }
 
-static bool touches(const nd_op *op, const nd_storage *storage) {
-    for (int i = 0; i < op->arity; i++)
-        if (op->in[i].storage == storage)
-            return true;
-    return op->out.storage == storage;
-}
-
 void nd_engine_give_up(nd_storage *storage, const char *reason) {
     for (nd_tape *tape = nd_tapes; tape; tape = tape->next) {
         nd_tape_wait(tape);
         for (nd_op *op = tape->first, *next; op; op = next) {
             next = op->next;
-            if (!touches(op, storage))
+            if (op->out.storage != storage && !nd_op_reads(op, storage))
                 continue;
             nd_storage_poison(op->out.storage, reason);
-            nd_tape_remove(tape, op);
-            nd_op_free(op);
+            nd_tape_drop(tape, op);
         }
     }
 }

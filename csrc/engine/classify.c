@@ -17,7 +17,7 @@
 #define MOST_STAYING 64
 
 static bool can_inline(const nd_op *op) {
-    return op->covers && op->work <= ND_WORK_APPLY && !nd_op_is_in_place(op);
+    return op->covers && op->work <= ND_WORK_APPLY && !nd_op_reads(op, op->out.storage);
 }
 
 static bool can_trace(const nd_op *reader, const nd_arg *arg) {

@@ -322,11 +322,9 @@ static nd_join judge(const joiner *join, const nd_op *root, const nd_access_entr
     if (draft->roots && !join->shares && !may_meet)
         return ND_JOIN_UNSUITED;
     int stage = draft->nodes[value].stage;
-    if (!per_row && stage > (root->reduced != 0)) {
-        if (stage > MOST_STAGES || !worth_staging(draft))
-            return ND_JOIN_UNSUITED;
-        draft->count.staged = true;
-    }
+    bool staged = !per_row && stage > (root->reduced != 0);
+    if (staged && (stage > MOST_STAGES || !worth_staging(draft)))
+        return ND_JOIN_UNSUITED;
     return fits(draft, target, position) ? ND_JOIN_DONE : ND_JOIN_FULL;
 }
 

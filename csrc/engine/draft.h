@@ -33,7 +33,6 @@ typedef struct nd_draft {
 
     struct nd_draft_counts {
         int nodes, accesses, scalars, reductions, scalar_bytes, cost;
-        bool staged;
     } count;
     nd_node nodes[ND_MAX_NODES];
     const nd_arg *scalars[ND_MAX_SCALARS];

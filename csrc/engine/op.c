@@ -68,9 +68,9 @@ const char *nd_op_name(const nd_op *op) {
     }
 }
 
-bool nd_op_is_in_place(const nd_op *op) {
+bool nd_op_reads(const nd_op *op, const nd_storage *storage) {
     for (int i = 0; i < op->arity; i++)
-        if (op->in[i].storage == op->out.storage)
+        if (op->in[i].storage == storage)
             return true;
     return false;
 }

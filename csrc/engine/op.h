@@ -92,8 +92,7 @@ void nd_op_free(nd_op *op);
 /* For messages: "multiply", "sum". */
 const char *nd_op_name(const nd_op *op);
 
-/* Whether it reads the storage that it writes. */
-bool nd_op_is_in_place(const nd_op *op);
+bool nd_op_reads(const nd_op *op, const nd_storage *storage);
 
 /* For an operation on a tape: whether a user can see its result once the tape has run. */
 static inline bool nd_op_is_visible(const nd_op *op) {

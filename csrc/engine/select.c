@@ -12,11 +12,6 @@ static nd_storage_marks *marks_of(nd_storage *storage) {
     return marks;
 }
 
-static void drop(nd_tape *tape, nd_op *op) {
-    nd_tape_remove(tape, op);
-    nd_op_free(op);
-}
-
 /* Backwards: a write is dead if nothing sees its value before the whole storage is overwritten. */
 static void drop_dead_work(nd_tape *tape) {
     current_pass++;
@@ -24,7 +19,7 @@ static void drop_dead_work(nd_tape *tape) {
         previous = op->previous;
         nd_storage_marks *target = marks_of(op->out.storage);
         if (!target->live) {
-            drop(tape, op);
+            nd_tape_drop(tape, op);
             continue;
         }
         target->live = !op->covers;

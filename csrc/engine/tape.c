@@ -155,6 +155,11 @@ void nd_tape_remove(nd_tape *tape, nd_op *op) {
     release_storage(op, NULL);
 }
 
+void nd_tape_drop(nd_tape *tape, nd_op *op) {
+    nd_tape_remove(tape, op);
+    nd_op_free(op);
+}
+
 void nd_tape_abandon(nd_storage *storage) {
     update_orphan(storage);
     if (!storage->last_write)
@@ -175,9 +180,8 @@ void nd_tape_abandon(nd_storage *storage) {
 
 static bool reads(const nd_tape *tape, const nd_storage *storage) {
     for (const nd_op *op = tape->first; op; op = op->next)
-        for (int i = 0; i < op->arity; i++)
-            if (op->in[i].storage == storage)
-                return true;
+        if (nd_op_reads(op, storage))
+            return true;
     return false;
 }
 

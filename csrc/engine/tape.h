@@ -40,6 +40,9 @@ void nd_tape_append(nd_tape *tape, nd_op *op);
 /* Takes `op` off and releases its storage. The caller frees it. */
 void nd_tape_remove(nd_tape *tape, nd_op *op);
 
+/* The same, and frees it. */
+void nd_tape_drop(nd_tape *tape, nd_op *op);
+
 /* For storage without handles: drops its pending writes if nothing reads them, and so on back. */
 void nd_tape_abandon(nd_storage *storage);
 
