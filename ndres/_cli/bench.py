@@ -7,6 +7,7 @@ import argparse
 import importlib.util
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import geometric_mean
 
@@ -20,7 +21,10 @@ from ndres._cli.measure import Measurement, measure, reference_outputs
 from ndres._cli.output import CommandError, Table, format_bytes, format_seconds
 from ndres._cli.programs import PROGRAMS
 
-PARTS = ["programs", "small", "copy", "sweep"]
+# Parts that time one feature beside its peers, and return the cases with a wrong result.
+FEATURES: dict[str, Callable[[Ndres, list[Library], float], list[str]]] = {}
+PARTS = ["programs", "small", "copy", "sweep", *FEATURES]
+DEFAULT_PARTS = ["programs", "small", "copy"]
 SIZES = [100_000, 1_000_000, 10_000_000]
 SMALLEST_SIZE = 16
 SMALLEST_PROGRAM_SIZE = 1000
@@ -53,7 +57,7 @@ def parse_size(text: str) -> int:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--device", help="where ndres runs; beside OpenCL, peers use a GPU if they have one")
-    add("--parts", nargs="+", choices=PARTS, help="default: all but the sweep")
+    add("--parts", nargs="+", choices=PARTS, help=f"default: {' '.join(DEFAULT_PARTS)}")
     add("--programs", nargs="+", choices=list(PROGRAMS), metavar="NAME", help=", ".join(PROGRAMS))
     add("--functions", nargs="+", metavar="NAME", help="to sweep, such as sort, fft.rfft, indexing")
     add("--sizes", nargs="+", type=parse_size, help="default: 1e5 1e6 1e7; to sweep, 16 1e4 1e7")
@@ -176,7 +180,7 @@ def run(options: argparse.Namespace) -> bool:
         print(library.name, library.description)
 
     named = ["programs"] * bool(options.programs) + ["sweep"] * bool(options.functions)
-    parts = options.parts or named or [part for part in PARTS if part != "sweep"]
+    parts = options.parts or named or DEFAULT_PARTS
     wrong = []
     if "programs" in parts:
         wrong += time_programs(ndres, peers, options)
@@ -186,6 +190,9 @@ def run(options: argparse.Namespace) -> bool:
         overheads.time_copies(ndres, peers, max(options.sizes or SIZES), options.seconds)
     if "sweep" in parts:
         wrong += time_functions(ndres, options)
+    for name, time_feature in FEATURES.items():
+        if name in parts:
+            wrong += time_feature(ndres, peers, options.seconds)
     for case in wrong:
         print(f"WRONG: {case}")
     return not wrong
