@@ -12,6 +12,7 @@ import pytest
 
 import ndres as nd
 from ndres._cli import bench, demo, libraries, main, samples
+from ndres._cli.field_programs import FIELD_PROGRAMS
 from ndres._cli.measure import measure, reference_outputs, relative_error
 from ndres._cli.programs import PROGRAMS, Program, vectors
 
@@ -182,10 +183,17 @@ def test_demo_refuses_an_unsuitable_file_in_one_line(command, tmp_path, case):
 def test_bench_runs_and_checks_every_part(command):
     status, out, _ = command(*QUICK_BENCH, "--device", "cpu", "--peers", "numpy")
     assert status == 0
-    for name in PROGRAMS:
+    for name in PROGRAMS | FIELD_PROGRAMS:
         assert len(re.findall(rf"^{name} .*x .*x .*B .*B$", out, re.M)) == 2
     for line in ["Against NumPy: geo", "Against the fastest peer: geo", "a + b ", "nd.array(host)"]:
         assert f"\n{line}" in out
+
+
+@pytest.mark.parametrize("operands", ["shared", "borrowed"])
+def test_bench_runs_on_memory_that_numpy_shares(command, operands):
+    options = ["--device", "cpu", "--parts", "programs", "--operands", operands, "--peers"]
+    status, out, _ = command(*QUICK_BENCH, *options)
+    assert status == 0 and "\nwave_step " in out
 
 
 def test_bench_gives_first_runs_on_opencl(command):
@@ -225,7 +233,7 @@ def test_programs_refuse_a_size_that_only_the_sweep_takes(command):
 
 
 def test_a_result_of_another_dtype_is_wrong():
-    assert relative_error(np.ones(3), np.ones(3), np.float32) == np.inf
+    assert relative_error(np.ones(3), np.ones(3, np.float32)) == np.inf
 
 
 def test_each_timed_run_computes_from_fresh_operands():

@@ -15,8 +15,9 @@ import numpy as np
 
 import ndres as nd
 from ndres._cli import overheads, sweep
+from ndres._cli.field_programs import FIELD_PROGRAMS
 from ndres._cli.info import find_device
-from ndres._cli.libraries import PEERS, Library, Ndres
+from ndres._cli.libraries import OPERANDS, PEERS, Library, Ndres
 from ndres._cli.measure import Measurement, measure, reference_outputs
 from ndres._cli.output import CommandError, Table, format_bytes, format_seconds
 from ndres._cli.programs import PROGRAMS
@@ -28,6 +29,7 @@ DEFAULT_PARTS = ["programs", "small", "copy"]
 SIZES = [100_000, 1_000_000, 10_000_000]
 SMALLEST_SIZE = 16
 SMALLEST_PROGRAM_SIZE = 1000
+SETS = {"first": PROGRAMS, "second": FIELD_PROGRAMS}
 RIVALS = {"numpy": "NumPy", "best": "the fastest peer"}
 
 # The error allowed, over the largest value of an output. Peers get more, since some add up long
@@ -38,6 +40,7 @@ PEER_SLACK = 500
 LEGEND = """
 Times are the best of repeated warm runs, from resident operands to finished outputs. Outputs are
 checked against NumPy's in float64. "vs best" is against the fastest peer on that row.
+"traffic" is ndres's rate, counting each operand and output once.
 "peak" is the memory held beyond the operands, outputs included: ndres's pool, and NumPy's arrays as
 tracemalloc sees them. Other peers, drivers, BLAS and threads' own work space are not measured."""
 FIRST_RUN_LEGEND = """\
@@ -58,7 +61,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--device", help="where ndres runs; beside OpenCL, peers use a GPU if they have one")
     add("--parts", nargs="+", choices=PARTS, help=f"default: {' '.join(DEFAULT_PARTS)}")
-    add("--programs", nargs="+", choices=list(PROGRAMS), metavar="NAME", help=", ".join(PROGRAMS))
+    names = [*SETS, *PROGRAMS, *FIELD_PROGRAMS]
+    add("--programs", nargs="+", choices=names, metavar="NAME", help=", ".join(names))
+    add("--operands", choices=list(OPERANDS), default="owned", help="how ndres holds them")
     add("--functions", nargs="+", metavar="NAME", help="to sweep, such as sort, fft.rfft, indexing")
     add("--sizes", nargs="+", type=parse_size, help="default: 1e5 1e6 1e7; to sweep, 16 1e4 1e7")
     add("--dtypes", nargs="+", choices=list(TOLERANCE), help="default: both; to sweep, the wider")
@@ -84,6 +89,7 @@ def load_peers(names: list[str] | None, use_gpu: bool) -> list[Library]:
 class Comparison:
     """One program, dtype and size on every library."""
 
+    name: str
     label: str
     dtype: str
     ours: Measurement
@@ -106,6 +112,7 @@ class Comparison:
         cells = [format_seconds(m.best_seconds) for m in (self.ours, *self.peers.values())]
         cells += [f"{ratio:.2f}x" if ratio else "-" for ratio in map(self.speed_up, RIVALS)]
         numpy_peak = self.peers["numpy"].peak_bytes if "numpy" in self.peers else None
+        cells += [f"{format_bytes(self.ours.moved_bytes / self.ours.best_seconds)}/s"]
         cells += [format_bytes(self.ours.peak_bytes), format_bytes(numpy_peak)]
         if with_first_run:
             cells += [format_seconds(self.ours.first_seconds), str(self.kernels_built)]
@@ -115,14 +122,14 @@ class Comparison:
 def compare(
     ndres: Ndres, peers: list[Library], name: str, dtype: str, size: int, seconds: float
 ) -> Comparison:
-    program, inputs = PROGRAMS[name]
+    program, inputs = (PROGRAMS | FIELD_PROGRAMS)[name]
     hosts = inputs(np.random.default_rng(0), size, dtype)
     expected = reference_outputs(program, hosts)
     compiles = nd.stats(ndres.device)["compiles"]
     ours = measure(ndres, program, hosts, expected, seconds)
     theirs = {peer.name: measure(peer, program, hosts, expected, seconds) for peer in peers}
     built = nd.stats(ndres.device)["compiles"] - compiles
-    return Comparison(f"{name}, {dtype}, {size:,}", dtype, ours, theirs, built)
+    return Comparison(name, f"{name}, {dtype}, {size:,}", dtype, ours, theirs, built)
 
 
 def summarise(comparisons: list[Comparison]) -> None:
@@ -140,10 +147,10 @@ def time_programs(ndres: Ndres, peers: list[Library], options: argparse.Namespac
         raise CommandError(f"programs need sizes of at least {SMALLEST_PROGRAM_SIZE}")
     on_opencl = ndres.device != "cpu"
     print(LEGEND + (f"\n{FIRST_RUN_LEGEND}" if on_opencl else ""))
-    columns = {"program": max(map(len, PROGRAMS)), **{each.name: 7 for each in [ndres, *peers]}}
-    columns |= {f"vs {rival}": 0 for rival in RIVALS} | {"peak": 7, "numpy peak": 0}
+    names = [name for asked in options.programs or SETS for name in SETS.get(asked, [asked])]
+    columns = {"program": max(map(len, names)), **{each.name: 7 for each in [ndres, *peers]}}
+    columns |= {f"vs {rival}": 0 for rival in RIVALS} | {"traffic": 9, "peak": 7, "numpy peak": 0}
     columns |= {"first": 7, "built": 0} if on_opencl else {}
-    names = options.programs or list(PROGRAMS)
     comparisons = []
     for dtype, size in itertools.product(options.dtypes or TOLERANCE, options.sizes or SIZES):
         print(f"\n{dtype}, {size:,} elements")
@@ -155,6 +162,11 @@ def time_programs(ndres: Ndres, peers: list[Library], options: argparse.Namespac
     if peers and len(comparisons) > len(names):
         print("\nAll dtypes and sizes")
         summarise(comparisons)
+        for title, members in SETS.items():
+            chosen = [each for each in comparisons if each.name in members]
+            if 0 < len(chosen) < len(comparisons):
+                print(f"The {title} set")
+                summarise(chosen)
     return [fault for comparison in comparisons for fault in comparison.faults()]
 
 
@@ -174,7 +186,7 @@ def time_functions(ndres: Ndres, options: argparse.Namespace) -> list[str]:
 def run(options: argparse.Namespace) -> bool:
     if not 0 <= options.seconds < math.inf:
         raise CommandError(f"--seconds cannot be {options.seconds}")
-    ndres = Ndres(find_device(options.device))
+    ndres = OPERANDS[options.operands](find_device(options.device))
     peers = load_peers(options.peers, use_gpu=ndres.device != "cpu")
     for library in [ndres, *peers]:
         print(library.name, library.description)

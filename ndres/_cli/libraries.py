@@ -69,6 +69,40 @@ class Ndres(Library):
         return nd.stats(self.device)["peak_bytes"] - before
 
 
+class NdresOnShared(Ndres):
+    """On operands that NumPy can still reach, as `nd.asarray(h)` gives them."""
+
+    def scope(self) -> nd.NDManager:
+        self.hosts: dict[int, Any] = {}
+        return super().scope()
+
+    def upload(self, host: Any) -> Any:
+        self.hosts[id(host)] = host.copy()
+        return nd.asarray(self.hosts[id(host)], copy=False)
+
+
+class NdresOnBorrowed(Ndres):
+    """On NumPy's arrays, with each run inside `borrow`."""
+
+    def upload(self, host: Any) -> Any:
+        return host.copy()
+
+    def prepare(self, program: Program) -> Run:
+        def run(*hosts: Any) -> Sequence[Any]:
+            with nd.NDManager() as manager, manager.borrow(*hosts) as arrays:
+                outputs = program.outputs(nd, *(arrays if len(hosts) > 1 else [arrays]))
+                nd.sync(*outputs)
+                return manager.keep(outputs)
+
+        return run
+
+    def finish(self, arrays: Sequence[Any]) -> None:
+        nd.sync()
+
+
+OPERANDS = {"owned": Ndres, "shared": NdresOnShared, "borrowed": NdresOnBorrowed}
+
+
 class NumPy(Library):
     name = "numpy"
     description = np.__version__
@@ -94,6 +128,7 @@ class PyTorch(Library):
             "max": torch.amax,
             "min": torch.amin,
             "std": functools.partial(torch.std, correction=0),
+            "astype": torch.Tensor.to,
         }
         self.xp = SimpleNamespace(**{**vars(torch), **as_numpy})
 

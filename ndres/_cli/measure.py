@@ -24,6 +24,7 @@ class Measurement:
     best_seconds: float
     peak_bytes: int | None
     error: float
+    moved_bytes: int  # each operand and output once
 
 
 def wait_until_idle() -> None:
@@ -36,15 +37,30 @@ def wait_until_idle() -> None:
             return
 
 
+def with_precision(host: Any, dtype: Any) -> Any:
+    """Casts a real or complex array to the precision of a float dtype."""
+    kind = host.dtype.kind if isinstance(host, np.ndarray) else ""
+    target = {"f": np.dtype(dtype), "c": np.promote_types(dtype, np.complex64)}
+    return host.astype(target[kind], copy=False) if kind in target else host
+
+
 def reference_outputs(program: Program, operands: Sequence[Any]) -> list[Any]:
     """NumPy's outputs in float64, since its float32 sums drift too far to judge by."""
-    return program.outputs(np, *(operand.astype(np.float64) for operand in operands))
+    widened = (with_precision(operand, np.float64).copy() for operand in operands)
+    precision = operands[0].real.dtype if operands[0].dtype.kind in "fc" else np.float64
+    return [with_precision(np.asarray(x), precision) for x in program.outputs(np, *widened)]
 
 
-def relative_error(got: Any, expected: Any, dtype: Any) -> float:
-    """The largest error over the largest value; infinite for a NaN or a wrong shape or dtype."""
-    if got.shape != expected.shape or got.dtype != dtype:
+def relative_error(got: Any, expected: Any) -> float:
+    """The largest error over the largest value; infinite for a NaN, a wrong integer, or a wrong
+    shape or dtype."""
+    if got.shape != expected.shape or got.dtype != expected.dtype:
         return math.inf
+    if np.array_equal(got, expected):
+        return 0
+    if got.dtype.kind not in "fc":
+        return math.inf
+    got, expected = (x.ravel().view(x.real.dtype) for x in (got, expected))
     scale = max(np.max(expected), -np.min(expected)) or 1.0
     difference = got - expected
     error = float(np.maximum(np.max(difference), -np.min(difference)) / scale)
@@ -79,7 +95,7 @@ def measure(
 
         def error() -> float:
             return max(
-                relative_error(library.download(output), reference, hosts[0].dtype)
+                relative_error(library.download(output), reference)
                 for output, reference in zip(outputs, expected, strict=True)
             )
 
@@ -96,4 +112,6 @@ def measure(
         while len(times) < repeats or time.perf_counter() < deadline:
             reset()
             times.append(timed_run())
-        return Measurement(first_seconds, min(times), peak_bytes, max(first_error, error()))
+        moved_bytes = sum(host.nbytes for host in (*hosts, *expected))
+        worst = max(first_error, error())
+        return Measurement(first_seconds, min(times), peak_bytes, worst, moved_bytes)

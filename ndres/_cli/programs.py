@@ -33,14 +33,19 @@ class Program:
 
 
 # With each, `inputs(rng, n, dtype)`, which makes NumPy operands for about `n` elements of work.
-PROGRAMS: dict[str, tuple[Program, Inputs]] = {}
+ProgramSet = dict[str, tuple[Program, Inputs]]
+
+PROGRAMS: ProgramSet = {}
 
 
 def program(
-    inputs: Inputs, writes: tuple[int, ...] = (), twin: Function | None = None
+    inputs: Inputs,
+    writes: tuple[int, ...] = (),
+    twin: Function | None = None,
+    into: ProgramSet = PROGRAMS,
 ) -> Callable[[Function], Function]:
     def register(run: Function) -> Function:
-        PROGRAMS[run.__name__] = Program(run, writes, twin), inputs
+        into[run.__name__] = Program(run, writes, twin), inputs
         return run
 
     return register

@@ -18,7 +18,7 @@ import numpy as np
 import ndres as nd
 from ndres._cli.calls import CALLS, OPERANDS, Call
 from ndres._cli.libraries import Library, Ndres, NumPy
-from ndres._cli.measure import relative_error, wait_until_idle
+from ndres._cli.measure import relative_error, wait_until_idle, with_precision
 from ndres._cli.output import CommandError, Table, format_bytes, format_seconds
 from ndres._cli.overheads import best_seconds
 
@@ -63,12 +63,6 @@ def choose_calls(names: Sequence[str] | None) -> list[Call]:
     if lacking:
         print(f"Left out for want of SciPy: {', '.join(call.name for call in lacking)}")
     return [call for call in calls if call not in lacking]
-
-
-def with_precision(host: Any, dtype: str) -> Any:
-    kind = host.dtype.kind if isinstance(host, np.ndarray) else ""
-    target = {"f": np.dtype(dtype), "c": np.promote_types(dtype, np.complex64)}
-    return host.astype(target[kind], copy=False) if kind in target else host
 
 
 @functools.lru_cache(maxsize=8)
@@ -152,21 +146,12 @@ def run_call(
     return Run(best, max(peak_bytes - kept_bytes, 0)), hosts
 
 
-def output_error(got: Any, expected: Any) -> float:
-    if got.dtype == expected.dtype and np.array_equal(got, expected):
-        return 0
-    if got.dtype != expected.dtype or got.dtype.kind not in "fc" or got.shape != expected.shape:
-        return math.inf
-    real = got.real.dtype
-    return relative_error(got.ravel().view(real), expected.ravel().view(real), real)
-
-
 def compare(ndres: Ndres, call: Call, dtype: str, size: int, seconds: float) -> Row:
     ours, got = run_call(ndres, call, dtype, size, seconds)
     theirs, expected = run_call(NumPy(), call, dtype, size, seconds)
     if not ndres.device.has_float64 and dtype == "float32":
         expected = [with_precision(host, dtype) for host in expected]
-    error = max(map(output_error, got, expected)) if len(got) == len(expected) else math.inf
+    error = max(map(relative_error, got, expected)) if len(got) == len(expected) else math.inf
     return Row(call, ours, theirs, error)
 
 
