@@ -11,7 +11,7 @@ import numpy as np
 from ndres import _core
 from ndres._core import Device, NDArray, NDManager
 from ndres._selecting import nonzero
-from ndres._shapes import broadcast_arrays, diagonal_view
+from ndres._shapes import broadcast_arrays
 from ndres._support import (
     SCALARS,
     DTypeLike,
@@ -21,6 +21,7 @@ from ndres._support import (
     as_arrays,
     cast,
     filled,
+    new,
     positions,
     to_numpy,
 )
@@ -108,7 +109,7 @@ def indices(
     dimensions: Any, dtype: DTypeLike = int, *, device: Device | str | None = None
 ) -> NDArray:
     """An array whose i-th item has, at each place of a grid, its index along axis i."""
-    grid = _core.empty((len(dimensions), *dimensions), dtype, device=device)
+    grid = new(_core.empty(0, dtype, device=device), (len(dimensions), *dimensions))
     for axis, length in enumerate(dimensions):
         grid[axis] = positions(grid, length)[(..., *[None] * (len(dimensions) - 1 - axis))]
     return grid
@@ -138,11 +139,11 @@ def diag(x: Operand, /, k: int = 0) -> NDArray:
     """The k-th diagonal of a matrix, or the matrix that has a vector as that diagonal."""
     array = as_array(x)
     if array.ndim == 2:
-        return diagonal_view(array, k, 0, 1, read_only=True)
+        return array.diagonal(k)
     if array.ndim != 1:
         raise ValueError("diag needs an array of 1 or 2 dimensions")
     matrix = filled(array, (len(array) + abs(operator.index(k)),) * 2, 0)
-    diagonal_view(matrix, k, 0, 1, read_only=False)[...] = array
+    _core._writable_diagonal(matrix, k)[...] = array
     return matrix
 
 

@@ -6,29 +6,33 @@ from typing import Any
 import numpy as np
 
 from ndres import _core
-from ndres._core import NDArray, concatenate
+from ndres._core import NDArray, concatenate, tile
 from ndres._scans import cumsum
 from ndres._sorting import searchsorted
 from ndres._support import (
     Operand,
     along,
     as_array,
-    as_arrays,
     axis_index,
     beside,
     by_fallback,
     by_numpy,
+    cast,
     filled,
-    flat_if_none,
     integers,
-    method,
     new,
     on_host,
     positions,
     with_length,
 )
 
-__all__ = ["append", "diff", "pad", "repeat", "resize", "roll", "tile"]
+__all__ = [
+    "append",
+    "diff",
+    "pad",
+    "resize",
+    "roll",
+]
 
 
 def append(x: Operand, /, values: Operand, axis: int | None = None) -> NDArray:
@@ -36,48 +40,18 @@ def append(x: Operand, /, values: Operand, axis: int | None = None) -> NDArray:
     return concatenate((x, values), axis)
 
 
-def tile(x: Operand, /, reps: Any) -> NDArray:
-    """The whole array repeated, `reps[i]` times along axis i."""
-    array, counts = as_array(x), integers(reps)
-    rank = max(array.ndim, len(counts))
-    lengths = (1,) * (rank - array.ndim) + array.shape
-    counts = (1,) * (rank - len(counts)) + counts
-    shape = [count * length for count, length in zip(counts, lengths, strict=True)]
-    if min(counts, default=0) < 0:
-        raise ValueError("negative dimensions are not allowed")
-    if 0 in shape:
-        return new(array, shape)
-    # Axes of length 1 are left out, so that twice the rank is not needed.
-    pairs = [(n, size) for count, length in zip(counts, lengths, strict=True)
-             for n, size in ((count, 1), (length, length)) if n > 1]  # fmt: skip
-    source = array.reshape([size for _, size in pairs])
-    return _core.broadcast_to(source, [n for n, _ in pairs]).reshape(shape, copy=True)
-
-
-def _repeat_evenly(x: NDArray, count: int, axis: int) -> NDArray:
-    length = x.shape[axis]
-    spread = _core.broadcast_to(
-        _core.expand_dims(x, axis + 1), with_length(x.shape, axis, length, count)
-    )
-    return spread.reshape(with_length(x.shape, axis, length * count), copy=True)
-
-
-@method
-def repeat(x: Operand, /, repeats: Operand, axis: int | None = None) -> NDArray:
-    """Each element repeated along an axis, all as often or each as often as `repeats` says."""
-    array, axis = flat_if_none(as_arrays(x, repeats)[0] if type(repeats) is NDArray else x, axis)
-    if type(repeats) is int:
-        return _repeat_evenly(array, repeats, axis)
+def repeat_by_counts(array: NDArray, repeats: Operand, axis: int) -> NDArray:
+    """The part of `repeat` for anything but one Python integer."""
     counts, length = beside(repeats, array), array.shape[axis]
     if counts.size and counts.dtype.kind not in "biu":
         raise TypeError(f"repeats must be integers, not {counts.dtype}")
     if counts.size == 1 and counts.ndim <= 1:
-        return _repeat_evenly(array, int(counts.item()), axis)
+        return array.repeat(int(counts.item()), axis)
     if counts.shape != (length,):
         raise ValueError(f"there are {counts.shape} repeats for an axis of length {length}")
-    counts = counts.astype(_core.int64, copy=False)
+    counts = cast(counts, _core.int64)
     if on_host(array):
-        return by_numpy(np.repeat, array, counts, axis)
+        return by_numpy(np.ndarray.repeat, array, counts, axis)
     if length and counts.min() < 0:
         raise ValueError("repeats may not contain negative values")
     sources = searchsorted(cumsum(counts), positions(array, int(counts.sum())), side="right")

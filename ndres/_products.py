@@ -9,23 +9,22 @@ import numpy as np
 
 from ndres import _core
 from ndres._core import NDArray, stack
-from ndres._shapes import diagonal
 from ndres._support import (
-    DTypeLike,
     Operand,
     as_arrays,
     axes_of,
     axis_index,
     by_fallback,
-    cast,
-    common_dtype,
-    deliver,
     integers,
-    method,
     result,
 )
 
-__all__ = ["cross", "dot", "inner", "kron", "outer", "tensordot", "trace", "vdot", "vecdot"]
+__all__ = [
+    "cross",
+    "kron",
+    "outer",
+    "tensordot",
+]
 
 Labels = Sequence[Hashable]
 Shape = tuple[int, ...]
@@ -97,43 +96,6 @@ def tensordot(a: Operand, b: Operand, /, axes: Any = 2) -> NDArray:
     return contract(x, range(x.ndim), y, y_labels, ())[0]
 
 
-@method
-def dot(a: Operand, /, b: Operand, out: Any = None) -> Any:
-    """The sum of products over the last axis of `a` and the last but one of `b`."""
-    x, y = as_arrays(a, b)
-    if x.ndim == 0 or y.ndim == 0:
-        return deliver(x * y, out)
-    return deliver(x @ y if y.ndim <= 2 else tensordot(x, y, (-1, -2)), out)
-
-
-def inner(a: Operand, b: Operand, /) -> NDArray:
-    """The sum of products over the last axes."""
-    x, y = as_arrays(a, b)
-    if x.ndim == 0 or y.ndim == 0:
-        return x * y
-    return x @ y.T if y.ndim <= 2 else tensordot(x, y, (-1, -1))
-
-
-def _conjugate(x: NDArray) -> NDArray:
-    return x.conj() if x.dtype.kind == "c" else x
-
-
-def vdot(a: Operand, b: Operand, /) -> NDArray:
-    """The dot product of the flattened arrays, the first conjugated."""
-    x, y = as_arrays(a, b)
-    return _conjugate(x.ravel()) @ y.ravel()
-
-
-def vecdot(x1: Operand, x2: Operand, /, *, axis: int = -1) -> NDArray:
-    """The dot products along an axis, the first conjugated; the other axes are broadcast."""
-    x, y = (_core.moveaxis(v, axis, -1) for v in as_arrays(x1, x2))
-    if x.shape[-1] != y.shape[-1]:
-        raise ValueError(f"vecdot: the vectors have lengths {x.shape[-1]} and {y.shape[-1]}")
-    dtype = common_dtype(x.device, x, y)
-    wide = _core.float32 if dtype in (_core.float16, _core.bfloat16) else dtype
-    return cast(_core.multiply(_conjugate(x), y, dtype=wide).sum(-1, wide), dtype)
-
-
 def outer(a: Operand, b: Operand, /, out: Any = None) -> NDArray:
     """The products of each element of one flattened array with each of another."""
     x, y = as_arrays(a, b)
@@ -160,17 +122,3 @@ def cross(a: Operand, b: Operand, /, *, axis: int = -1) -> NDArray:
         raise ValueError(f"cross needs vectors of 3 elements, not {x.shape[-1]} and {y.shape[-1]}")
     parts = [x[..., i] * y[..., j] - x[..., j] * y[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
     return stack(parts, axis_index(axis, parts[0].ndim + 1))
-
-
-@method
-def trace(
-    x: Operand,
-    /,
-    offset: int = 0,
-    axis1: int = 0,
-    axis2: int = 1,
-    dtype: DTypeLike = None,
-    out: Any = None,
-) -> NDArray:
-    """The sum along a diagonal."""
-    return diagonal(x, offset, axis1, axis2).sum(-1, dtype, out)

@@ -12,6 +12,7 @@ from ndres._support import (
     Operand,
     along,
     as_array,
+    by_numpy,
     cast,
     deliver,
     flat_if_none,
@@ -53,8 +54,7 @@ def scan(name: str, x: NDArray, axis: int, dtype: DTypeLike) -> NDArray:
     x = widened(cast(x, dtype))
     if on_host(x):
         results = _core._new(x, x.shape, None, "K")
-        with np.errstate(all="ignore"):
-            getattr(np, name).accumulate(np.asarray(x), axis, x.dtype, np.asarray(results))
+        by_numpy(getattr(np, name).accumulate, x, axis, x.dtype, results)
     elif x.dtype.char in "dD" and not x.device.has_float64:
         accumulate = getattr(np, name).accumulate
         results = _fallback.run(f"{name}.accumulate", accumulate, (x, axis), {})

@@ -30,7 +30,7 @@ from ndres._support import (
 )
 
 __all__ = [
-    "argwhere", "boolean_mask", "compress", "copyto", "count_nonzero", "delete", "extract",
+    "argwhere", "boolean_mask", "compress", "count_nonzero", "delete", "extract",
     "flatnonzero", "gather", "gather_nd", "ix_", "nonzero", "one_hot", "put", "put_along_axis",
     "scatter", "select", "sequence_mask", "take", "take_along_axis", "unravel_index",
 ]  # fmt: skip
@@ -282,16 +282,11 @@ def select(condlist: Sequence[Operand], /, choicelist: Sequence[Operand], defaul
     return chosen
 
 
-def copyto(dst: Any, /, src: Operand, casting: Any = "same_kind", where: Operand = True) -> None:
-    """Store `src`, broadcast, in `dst`, where a mask holds."""
-    if not isinstance(dst, NDArray):
-        return np.copyto(dst, *to_numpy((src, casting, where)))
-    source = src if np.isscalar(src) else beside(src, dst)
-    sample = np.empty(0, source.dtype) if isinstance(source, NDArray) else source
-    np.copyto(np.empty(0, dst.dtype), sample, casting)  # NumPy's own check of the cast
-    if where is not True:
-        source = _core.where(where, _core.asarray(source, dst.dtype, device=dst.device), dst)
-    dst[...] = source
+def copy_to_numpy(
+    dst: Any, src: Operand, casting: Any = "same_kind", where: Operand = True
+) -> None:
+    """The part of `copyto` for a target that is not an NDArray."""
+    np.copyto(dst, *to_numpy((src, casting, where)))
 
 
 def one_hot(

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -24,7 +23,7 @@ from ndres._support import (
 
 __all__ = [
     "array_split", "ascontiguousarray", "atleast_1d", "atleast_2d", "atleast_3d",
-    "broadcast_arrays", "broadcast_shapes", "diagonal", "flatten", "fliplr", "flipud", "hsplit",
+    "broadcast_arrays", "broadcast_shapes", "flatten", "fliplr", "flipud", "hsplit",
     "ndim", "rot90", "shape", "size", "sliding_window_view", "split", "unstack", "vsplit",
 ]  # fmt: skip
 
@@ -64,8 +63,8 @@ def _with_three_axes(x: Operand) -> NDArray:
 
 def ascontiguousarray(x: Operand, /, dtype: DTypeLike = None) -> NDArray:
     """The array in C order, with at least one axis: itself if it is."""
-    array = _with_one_axis(x)
-    return array.astype(array.dtype if dtype is None else dtype, "C", copy=False)
+    array = _core.asarray(x, dtype, order="C")
+    return array if array.ndim else array[None]
 
 
 def atleast_1d(*arrays: Operand) -> Any:
@@ -126,29 +125,6 @@ def rot90(x: Operand, /, k: int = 1, axes: Sequence[int] = (0, 1)) -> NDArray:
     first, second = axes_of(axes, array.ndim)
     flipped = _core.flip(array, [(), (second,), (first, second), (first,)][k % 4])
     return flipped.swapaxes(first, second) if k % 2 else flipped
-
-
-@method
-def diagonal(x: Operand, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> NDArray:
-    """A read-only view of a diagonal of two axes, as the last axis."""
-    return diagonal_view(as_array(x), offset, axis1, axis2, read_only=True)
-
-
-def diagonal_view(x: NDArray, offset: int, axis1: int, axis2: int, *, read_only: bool) -> NDArray:
-    if x.ndim < 2:
-        raise ValueError("a diagonal needs an array of at least two dimensions")
-    axis1, axis2 = axis_index(axis1, x.ndim), axis_index(axis2, x.ndim)
-    if axis1 == axis2:
-        raise ValueError("axis1 and axis2 cannot be the same")
-    lengths, strides = [*x.shape], [*x.strides]
-    offset = operator.index(offset)
-    row, column = (0, offset) if offset >= 0 else (-offset, 0)
-    start = x._offset + row * strides[axis1] + column * strides[axis2]
-    lengths.append(max(min(lengths[axis1] - row, lengths[axis2] - column), 0))
-    strides.append(strides[axis1] + strides[axis2])
-    for axis in (axis1, axis2) if axis1 > axis2 else (axis2, axis1):
-        del lengths[axis], strides[axis]
-    return _core._restride(x, x.dtype, lengths, strides, start if lengths[-1] else 0, read_only)
 
 
 def sliding_window_view(x: Operand, /, window_shape: Any, axis: Any = None) -> NDArray:

@@ -81,7 +81,7 @@ def _to_sort(x: Operand, axis: int | None) -> tuple[NDArray, int]:
 def _order_of_packed(keys: NDArray, places: NDArray, axis: int) -> NDArray:
     """A key and its position in one word: NumPy's quick sort of those is stable, and far faster."""
     packed = keys.astype(_core.uint64) << 32 | places.astype(_core.uint64)
-    np.asarray(packed).sort(axis)
+    by_numpy(np.ndarray.sort, packed, axis)
     return (packed & 0xFFFFFFFF).astype(_core.int64)
 
 
@@ -89,19 +89,19 @@ def _argsort_on_host(x: NDArray, axis: int, stable: bool) -> NDArray:
     x = _for_numpy(x)
     length = x.shape[axis]
     if x.size == 0 or x.itemsize < 4 or x.dtype.kind == "c" or not 256 <= length <= 2**32:
-        return by_numpy(np.argsort, x, axis, stable=stable)
+        return by_numpy(np.ndarray.argsort, x, axis, stable=stable)
     places = positions(x, length).reshape((length,) + (1,) * (x.ndim - 1 - axis))
     if x.dtype.kind in "iu":  # labels and ids seldom span what their dtype can
         least, most = x.min(), x.max()
         span = int(most) - int(least)
         if span < 2**16:
             keys = (x - least).astype(np.min_scalar_type(span))
-            return by_numpy(np.argsort, keys, axis, stable=True)  # a radix sort
+            return by_numpy(np.ndarray.argsort, keys, axis, stable=True)  # a radix sort
         if span < 2**32 and x.itemsize == 8:
             return _order_of_packed(x - least, places, axis)
     if x.itemsize == 4:
         return _order_of_packed(_routines.sort_keys(x), places, axis)
-    order = by_numpy(np.argsort, x, axis)
+    order = by_numpy(np.ndarray.argsort, x, axis)
     if not stable:
         return order
     # A longer key is replaced by its rank, if there are ties to settle at all.
@@ -153,7 +153,7 @@ def sort(
         return take_along_axis(array, argsort(array, axis, descending=descending), axis)
     ordered = _for_numpy(_core.flip(array, axis) if descending else array).copy("K")
     is_stable = bool(stable or kind in ("stable", "mergesort")) and array.dtype.kind not in "biu"
-    np.asarray(ordered).sort(axis, stable=is_stable)
+    by_numpy(np.ndarray.sort, ordered, axis, stable=is_stable)
     return (
         _core.flip(ordered, axis).astype(array.dtype) if descending else cast(ordered, array.dtype)
     )
@@ -180,7 +180,7 @@ def partition(x: Operand, /, kth: Any, axis: int | None = -1) -> NDArray:
     if not on_host(array):
         return sort(array, axis)
     parted = _for_numpy(array).copy("K")
-    np.asarray(parted).partition(integers(kth), axis)
+    by_numpy(np.ndarray.partition, parted, integers(kth), axis)
     return cast(parted, array.dtype)
 
 
@@ -211,7 +211,7 @@ def argpartition(x: Operand, /, kth: Any, axis: int | None = -1) -> NDArray:
     array, axis = flat_if_none(x, axis)
     _check_kth(kth, array, axis)
     if on_host(array):
-        return by_numpy(np.argpartition, _for_numpy(array), integers(kth), axis)
+        return by_numpy(np.ndarray.argpartition, _for_numpy(array), integers(kth), axis)
     return argsort(array, axis)
 
 
@@ -222,7 +222,7 @@ def lexsort(keys: Any, /, axis: int = -1) -> NDArray:
         raise ValueError("lexsort needs at least one key, and all of the same shape")
     axis = axis_index(axis, arrays[0].ndim)
     if on_host(arrays[0]):
-        return by_numpy(lambda *hosts: np.lexsort(hosts, axis), *map(_for_numpy, arrays))
+        return by_numpy(np.lexsort, (*map(_for_numpy, arrays),), axis)
     return _order([part for key in arrays for part in _keys(key)], axis)
 
 
@@ -272,7 +272,7 @@ def searchsorted(x: Operand, /, v: Operand, side: Any = "left", sorter: Operand 
     if side not in ("left", "right"):
         raise ValueError(f"side must be 'left' or 'right', not {side!r}")
     if sorter is not None and on_host(array) and _core.bfloat16 not in (array.dtype, wanted.dtype):
-        return result(by_numpy(np.searchsorted, array, wanted, side, beside(sorter, array)))
+        return result(by_numpy(np.ndarray.searchsorted, array, wanted, side, beside(sorter, array)))
     if sorter is not None:
         array = array[beside(sorter, array)]
     dtype = common_dtype(array.device, array, wanted)
@@ -280,7 +280,7 @@ def searchsorted(x: Operand, /, v: Operand, side: Any = "left", sorter: Operand 
     if array.size == 0 or wanted.size == 0:
         return result(filled(array, wanted.shape, 0, _core.int64))
     if on_host(array):
-        return result(by_numpy(np.searchsorted, array, wanted, side))
+        return result(by_numpy(np.ndarray.searchsorted, array, wanted, side))
     if dtype.kind == "c":
         return by_fallback("complex searchsorted", np.searchsorted, array, wanted, side)
     keys = _routines.sort_keys(array), _routines.sort_keys(wanted)

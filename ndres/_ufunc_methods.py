@@ -153,8 +153,7 @@ def at(self: ufunc, a: NDArray, indices: Any, b: Operand = None, /) -> None:
     if a.readonly:
         raise ValueError("the array is read-only")
     if on_host(a):
-        with np.errstate(all="ignore"):
-            theirs(*to_numpy(operands))
+        by_numpy(theirs, *operands)
     elif b is not None and _can_fold(self, a, b):
         _at_on_device(self, a, indices, _core.asarray(b, a.dtype, device=a.device))
     else:

@@ -17,6 +17,7 @@ from ndres._support import (
     axes_of,
     axis_index,
     by_fallback,
+    by_numpy,
     cast,
     default_float,
     filled,
@@ -82,10 +83,7 @@ def _transform(name: str, x: Operand, n: int | None, axis: int, norm: str | None
     if array.size == 0:
         return filled(array, shape, 0, dtype)
     if on_host(array):
-        out = new(array, shape, dtype)
-        with np.errstate(all="ignore"):
-            getattr(np.fft, name)(np.asarray(array), n, axis, norm, np.asarray(out))
-        return out
+        return by_numpy(getattr(np.fft, name), array, n, axis, norm, new(array, shape, dtype))
     if real == _core.float64 and not array.device.has_float64:
         return by_fallback(name, getattr(np.fft, name), array, n, axis, norm)
     return _on_device(name, array.swapaxes(axis, -1), n, _SCALING[norm]).swapaxes(axis, -1)

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from ndres import _core, _fallback, _products, _shapes
-from ndres._core import NDArray, matmul, matrix_transpose
+from ndres._core import NDArray, matmul, matrix_transpose, vecdot
 from ndres._normalizing import vector_norm
-from ndres._products import tensordot, vecdot
+from ndres._products import tensordot
 from ndres._support import (
     Axes,
     DTypeLike,
@@ -20,8 +20,8 @@ from ndres._support import (
     as_arrays,
     as_inexact,
     axes_of,
-    on_host,
-    to_numpy,
+    by_numpy,
+    cast,
 )
 
 __all__ = [
@@ -31,40 +31,22 @@ __all__ = [
     "tensordot", "trace", "vecdot", "vector_norm",
 ]  # fmt: skip
 
-_OPTIONS = (bool, int, float, str, type(None))
-
-
-def _on_own_memory(name: str, first: NDArray, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """The fallback on `cpu`, without its care for aliases and writes: LAPACK's calls have none."""
-    _fallback.permit(f"linalg.{name}", first.device)
-    _core._count_fallback(first.device)
-    hosts = [np.asarray(x) if type(x) is NDArray else x for x in args]
-    with np.errstate(all="ignore"):
-        found = getattr(np.linalg, name)(np.asarray(first), *hosts, **kwargs)
-    if type(found) is int:  # the rank of a vector
-        return found
-    return _fallback.map_nested(lambda x: _core._as_result(x, first, np.isscalar(x)), found)
-
-
-def _call(name: str, first: Operand, /, *args: Any, **kwargs: Any) -> Any:
-    if not any(isinstance(x, NDArray) for x in (first, *args)):
-        first = as_array(first)
-    others = *args, *kwargs.values()
-    if type(first) is NDArray and on_host(first):
-        plain = (type(x) in _OPTIONS or (type(x) is NDArray and on_host(x)) for x in others)
-        if all(plain):
-            return _on_own_memory(name, first, args, to_numpy(kwargs) if kwargs else kwargs)
-    return _fallback.run(f"linalg.{name}", getattr(np.linalg, name), (first, *args), kwargs)
-
 
 def _by_lapack(name: str, doc: str) -> Any:
     theirs = inspect.unwrap(getattr(np.linalg, name))
-    first = theirs.__code__.co_varnames[0]
+    first, what = theirs.__code__.co_varnames[0], f"linalg.{name}"
 
     def function(*args: Any, **kwargs: Any) -> Any:
+        if _core._suit_numpy(*args, **kwargs):  # LAPACK's calls have no aliases, and write nothing
+            _fallback.permit(what, "cpu")
+            _core._count_fallback(args[0].device)
+            return by_numpy(theirs, *args, **kwargs)
         if not args and first not in kwargs:
             raise TypeError(f"{name}() missing required argument {first!r}")
-        return _call(name, *(args or [kwargs.pop(first)]), **kwargs)
+        args = args or (kwargs.pop(first),)
+        if not any(isinstance(x, NDArray) for x in args):
+            return function(as_array(args[0]), *args[1:], **kwargs)
+        return _fallback.run(what, theirs, args, kwargs)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"{doc} As `numpy.linalg.{name}`, through the fallback."
@@ -86,31 +68,33 @@ slogdet = _by_lapack("slogdet", "The sign of the determinant, and the logarithm 
 solve = _by_lapack("solve", "The solution of a linear system.")
 svd = _by_lapack("svd", "The singular value decomposition.")
 svdvals = _by_lapack("svdvals", "The singular values.")
+_eig = _by_lapack("eig", "")
+_eigvals = _by_lapack("eigvals", "")
 
 
 def _as_complex(x: NDArray) -> NDArray:
-    return x.astype(np.promote_types(x.dtype, _core.complex64), copy=False)
+    return cast(x, np.promote_types(x.dtype, _core.complex64))
 
 
 def eig(x: Operand, /) -> Any:
     """The eigenvalues and eigenvectors, which are always complex, through the fallback."""
-    found = _call("eig", x)
+    found = _eig(x)
     return found._make(map(_as_complex, found))
 
 
 def eigvals(x: Operand, /) -> NDArray:
     """The eigenvalues, which are always complex, through the fallback."""
-    return _as_complex(_call("eigvals", x))
+    return _as_complex(_eigvals(x))
 
 
 def diagonal(x: Operand, /, *, offset: int = 0) -> NDArray:
     """A read-only view of a diagonal of each matrix."""
-    return _shapes.diagonal(x, offset, -2, -1)
+    return _core.diagonal(x, offset, -2, -1)
 
 
 def trace(x: Operand, /, *, offset: int = 0, dtype: DTypeLike = None) -> NDArray:
     """The sum along a diagonal of each matrix."""
-    return _products.trace(x, offset, -2, -1, dtype)
+    return _core.trace(x, offset, -2, -1, dtype)
 
 
 def outer(x1: Operand, x2: Operand, /) -> NDArray:

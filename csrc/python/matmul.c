@@ -1,6 +1,8 @@
 /* matmul, with NumPy's rules for vectors and batches. */
 #include "python/operations.h"
 
+#include "python/sparse.h"
+
 /* An operand or the result, seen with both matrix axes. */
 typedef struct {
     nd_view view;
@@ -73,7 +75,10 @@ static PyObject *matmul(PyObject *module, NDPY_PARAMETERS) {
     PyObject *values[3];
     if (ndpy_parse(&signature, NDPY_ARGUMENTS, values) < 0)
         return NULL;
-    return ndpy_matmul(values[0], values[1], ndpy_unwrap_out(values[2]));
+    PyObject *out = ndpy_unwrap_out(values[2]);
+    if (ndpy_is_sparse(values[0]) || ndpy_is_sparse(values[1]))
+        return ndpy_call_sparse("matmul", values[0], values[1], out);
+    return ndpy_matmul(values[0], values[1], out);
 }
 
 static PyMethodDef functions[] = {

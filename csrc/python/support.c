@@ -2,6 +2,7 @@
  * as public ones do, since nothing stops a program from calling them. */
 #include "python/indexing.h"
 
+#include "python/composing.h"
 #include "python/device.h"
 #include "python/sharing.h"
 
@@ -192,5 +193,5 @@ static PyMethodDef functions[] = {
 };
 
 int ndpy_support_init(PyObject *module) {
-    return PyModule_AddFunctions(module, functions);
+    return ndpy_composing_init(module) < 0 ? -1 : PyModule_AddFunctions(module, functions);
 }
