@@ -11,6 +11,7 @@ typedef enum {
     ND_ERR_BUFFER,
     ND_ERR_CLOSED,
     ND_ERR_DEVICE,
+    ND_ERR_GRADIENT,
     ND_ERR_HOST, /* the host language has raised already, as on Ctrl-C; there is no message */
 } nd_status;
 

@@ -14,7 +14,7 @@ nd_math_routine nd_math_routines[ND_OP_COUNT][2];
 #define NAME_LIB(function) #function
 
 static const char *const library_names[ND_OP_COUNT] = {
-#define ND_OP(id, name, numpy_name, arity, rule, cost, b, i, f, c) NAME_##f,
+#define ND_OP(id, name, numpy_name, arity, rule, cost, b, i, f, c, ...) NAME_##f,
 #include "model/ops.def"
 };
 

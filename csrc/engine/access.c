@@ -1,5 +1,9 @@
 /* Asking for results, and the handles and exports through which they are seen. */
+#include "engine/observer.h"
 #include "engine/plan.h"
+
+nd_observer_hooks nd_observer;
+int64_t nd_observers;
 
 void nd_handle_drop(nd_storage *storage) {
     if (--storage->handles > 0) {
@@ -57,7 +61,7 @@ static nd_status compute(nd_storage *const *storages, int count, nd_access acces
     return ND_OK;
 }
 
-nd_status nd_engine_compute(nd_storage *const *storages, int count, nd_access access) {
+nd_status nd_engine_sync(nd_storage *const *storages, int count, nd_access access) {
     /* Handles keep the pending writes alive, should another thread close the arrays meanwhile. */
     for (int i = 0; i < count; i++)
         nd_handle_take(storages[i]);
@@ -69,6 +73,12 @@ nd_status nd_engine_compute(nd_storage *const *storages, int count, nd_access ac
             nd_tape_abandon(storage);
     }
     return status;
+}
+
+nd_status nd_engine_compute(nd_storage *const *storages, int count, nd_access access) {
+    if (nd_is_observed())
+        ND_TRY(nd_observer.may_compute(storages, count));
+    return nd_engine_sync(storages, count, access);
 }
 
 nd_status nd_engine_compute_all(void) {
@@ -118,7 +128,9 @@ nd_status nd_export_begin(nd_storage *storage) {
     if (!device->is_host && !device->unified)
         return nd_fail(ND_ERR_BUFFER, "%s does not share its memory with the host", device->name);
     nd_handle_take(storage);
-    nd_status status = nd_engine_compute(&storage, 1, ND_FOR_WRITING);
+    nd_status status = storage->links ? nd_observer.before_export(storage) : ND_OK;
+    if (status == ND_OK)
+        status = nd_engine_compute(&storage, 1, ND_FOR_WRITING);
     if (status != ND_OK) {
         nd_handle_drop(storage);
         return status;

@@ -91,9 +91,9 @@ static bool should_inline(const nd_op *op) {
         return false;
     if (marks->broadcast && marks->tree_cost > COST_TO_BROADCAST)
         return false;
-    if (nd_op_is_visible(op))
+    if (op->out.storage->handles > op->out.storage->savers)
         return marks->deadline == ND_NEVER && !op->deferred && expands_cheaply(op);
-    if (marks->read_later)
+    if (marks->read_later || op->out.storage->savers > 0)
         return marks->deadline == ND_NEVER && worth_repeating(op);
     return marks->uses == 1 || worth_repeating(op);
 }

@@ -81,6 +81,10 @@ typedef enum {
  * device's queue. */
 nd_status nd_engine_compute(nd_storage *const *storages, int count, nd_access access);
 
+/* The same, for a caller that will compute nothing from the memory. Unlike nd_engine_compute, it
+ * takes storage whose gradient is being recorded (engine/observer.h). */
+nd_status nd_engine_sync(nd_storage *const *storages, int count, nd_access access);
+
 /* Runs everything that this thread has pending. Does not wait for a device's queue. */
 nd_status nd_engine_compute_all(void);
 

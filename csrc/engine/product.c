@@ -120,6 +120,8 @@ static nd_status multiply(nd_dtype dtype, const nd_view *a, const nd_view *b, co
 
 nd_status nd_engine_multiply(nd_dtype dtype, const nd_view *a, const nd_view *b,
                              const nd_view *out) {
+    if (nd_is_observed())
+        return nd_observer.multiply(dtype, a, b, out);
     nd_view views[] = {*a, *b, *out};
     if (!a->storage || !b->storage || !out->storage)
         return nd_fail_closed();

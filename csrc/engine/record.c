@@ -224,6 +224,8 @@ static nd_status hold_and_record(call what, const nd_view *out) {
 
 nd_status nd_engine_apply(nd_opcode op, nd_dtype dtype, const nd_input *inputs,
                           const nd_view *out) {
+    if (nd_is_observed())
+        return nd_observer.apply(op, dtype, inputs, out);
     if (nd_quick_apply(op, dtype, inputs, out))
         return ND_OK;
     return hold_and_record(
@@ -238,6 +240,8 @@ nd_status nd_record_copy(const nd_view *from, const nd_view *to) {
 }
 
 nd_status nd_engine_fill(nd_scalar value, const nd_view *out) {
+    if (nd_is_observed())
+        return nd_observer.fill(value, out);
     if (nd_quick_fill(value, out))
         return ND_OK;
     nd_input input = {.scalar = value};
@@ -252,6 +256,8 @@ nd_status nd_engine_count(int64_t start, const int64_t *steps, const nd_view *ou
 
 nd_status nd_engine_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view *in, nd_axes axes,
                            const nd_view *out) {
+    if (nd_is_observed())
+        return nd_observer.reduce(reduction, dtype, in, axes, out);
     if (nd_quick_reduce(reduction, dtype, in, out))
         return ND_OK;
     int64_t row = 1;
@@ -274,6 +280,8 @@ nd_status nd_engine_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view
 }
 
 nd_status nd_engine_gather(const nd_view *source, const nd_displacements *by, const nd_view *out) {
+    if (nd_is_observed())
+        return nd_observer.gather(source, by, out);
     nd_input inputs[] = {{.view = source}, {.view = by->offsets}};
     return hold_and_record(
         (call){ND_WORK_GATHER, 0, source->dtype, 2, inputs, NULL, out, 0, &by->reach}, out);

@@ -1,7 +1,7 @@
 /* The way from a checked call to a tape or a kernel. Internal to the engine. */
 #pragma once
 
-#include "engine/engine.h"
+#include "engine/observer.h"
 #include "engine/op.h"
 
 /* Up to this many elements, running an operation on `cpu` costs less than recording it. */

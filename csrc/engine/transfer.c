@@ -118,6 +118,8 @@ static nd_status copy(const nd_view *from, const nd_view *to) {
 }
 
 nd_status nd_engine_copy(const nd_view *from, const nd_view *to) {
+    if (nd_is_observed())
+        return nd_observer.copy(from, to);
     if (!from->storage || !to->storage)
         return nd_fail_closed();
     /* With nothing to move this only checks the shapes, which needs no device. */
@@ -139,7 +141,7 @@ nd_status nd_engine_read(const nd_view *view, nd_scalar *value) {
     if (!storage)
         return nd_fail_closed();
     nd_handle_take(storage);
-    nd_status status = nd_engine_compute(&storage, 1, ND_FOR_READING);
+    nd_status status = nd_engine_sync(&storage, 1, ND_FOR_READING);
     if (status == ND_OK)
         status = download(storage, view->offset, value, nd_dtype_size(view->dtype));
     nd_handle_drop(storage);

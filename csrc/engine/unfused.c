@@ -70,6 +70,8 @@ static nd_status hold_values(nd_held *held, const nd_view *values, const nd_stor
 
 nd_status nd_engine_scatter(const nd_view *values, const nd_displacements *by,
                             const nd_view *target) {
+    if (nd_is_observed())
+        return nd_observer.scatter(values, by, target);
     if (nd_view_size(values) == 0)
         return ND_OK;
     nd_held to;

@@ -102,6 +102,8 @@ void nd_storage_deallocate(nd_storage *storage) {
 
 void nd_storage_destroy(nd_storage *storage) {
     nd_storage_deallocate(storage);
+    for (; storage->links; storage->links = storage->links->next)
+        storage->links->storage = NULL;
     if (storage->poison && storage->poison != unknown_reason)
         free(storage->poison);
     if (storage->owner) {

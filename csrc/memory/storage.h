@@ -16,6 +16,13 @@ typedef struct {
     bool live, blocked;
 } nd_storage_marks;
 
+/* A weak reference. Its `storage` becomes NULL when that is destroyed. */
+typedef struct nd_link {
+    struct nd_storage *storage;
+    struct nd_link *next;
+    void *owner;
+} nd_link;
+
 typedef struct nd_storage {
     nd_device *device;
     void *block; /* NULL until something needs the memory, and for no bytes */
@@ -41,6 +48,10 @@ typedef struct nd_storage {
     bool address_taken;
     bool borrowed; /* foreign, but the user has promised to leave it alone for now */
     bool adopted;  /* foreign, but its owner is ours alone */
+
+    /* Kept by gradient collectors. */
+    nd_link *links;
+    int64_t savers; /* the handles among `handles` that only a backward pass may read through */
 
     /* Kept by the engine. */
     bool orphaned;            /* has memory that only pending reads keep alive */

@@ -7,7 +7,7 @@
 #define DEFINED_NO 0U
 #define DEFINED_IS(expression) 1U
 #define DEFINED_LIB(function) 1U
-#define KINDS(b, i, f, c)                                                                          \
+#define KINDS(b, i, f, c, ...)                                                                     \
     ((b) << ND_KIND_BOOL | (i) << ND_KIND_UNSIGNED | (i) << ND_KIND_SIGNED |                       \
      (f) << ND_KIND_FLOAT | (c) << ND_KIND_COMPLEX)
 

@@ -38,6 +38,22 @@ FUNCTION T F(logaddexp)(T a, T b) {
     return F(maximum)(a, b) + log1p(exp(gap));
 }
 
+/* The derivative of lgamma: Stirling's series, after moving the argument up to ten or more. */
+FUNCTION T F(digamma)(T a) {
+    T pi = K(3.14159265358979323846);
+    T x = a < K(0) ? K(1) - a : a;
+    T sum = a < K(0) ? -pi / tan(pi * (a - rint(a))) : K(0);
+    for (int step = 0; step < 10; step++) {
+        sum = sum - K(1) / x;
+        x = x + K(1);
+    }
+    T z = K(1) / (x * x);
+    T series = K(1) / K(132) - z * (K(691) / K(32760) - z / K(12));
+    series = K(1) / K(252) - z * (K(1) / K(240) - z * series);
+    series = K(1) / K(12) - z * (K(1) / K(120) - z * series);
+    return sum + log(x) - K(0.5F) / x - z * series;
+}
+
 /* nextafter for a half type, on widened values: moves `a` by between a half and one and a half of
  * that type's spacing, so that narrowing the result lands on the neighbour. */
 FUNCTION T F(next_half)(T a, T b, T roundoff, T smallest, T largest) {

@@ -20,7 +20,7 @@ enum { ON_BOOL, ON_INTEGER, ON_FLOAT, ON_COMPLEX, COLUMNS };
 // clang-format on
 
 static const definition definitions[ND_OP_COUNT][COLUMNS] = {
-#define ND_OP(id, name, numpy_name, arity, rule, cost, b, i, f, c)                                 \
+#define ND_OP(id, name, numpy_name, arity, rule, cost, b, i, f, c, ...)                            \
     {COLUMN_##b, COLUMN_##i, COLUMN_##f, COLUMN_##c},
 #include "model/ops.def"
 };

@@ -24,6 +24,7 @@ void *ndpy_raise(nd_status status) {
         [ND_ERR_BUFFER] = PyExc_BufferError,
         [ND_ERR_CLOSED] = ndpy_ClosedError,
         [ND_ERR_DEVICE] = ndpy_DeviceError,
+        [ND_ERR_GRADIENT] = PyExc_RuntimeError,
     };
     if (status != ND_ERR_HOST)
         PyErr_Format(types[status], "%s", nd_message()); /* which replaces bad UTF-8 */

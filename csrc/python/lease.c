@@ -225,7 +225,7 @@ static int update_host(ndpy_lease *self) {
         stays_borrowed |= other->held.view.storage == storage;
     if (!stays_borrowed)
         return share_again(storage);
-    return ndpy_check(nd_engine_compute(&storage, 1, ND_FOR_WRITING));
+    return ndpy_check(nd_engine_sync(&storage, 1, ND_FOR_WRITING));
 }
 
 void ndpy_lease_end(ndpy_lease *self, ndpy_first_error *error) {

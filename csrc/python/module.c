@@ -67,7 +67,7 @@ static PyObject *sync_arrays(PyObject *module, PyObject *const *args, Py_ssize_t
         storages[i] = ((ndpy_array *)args[i])->view.storage;
         nd_handle_take(storages[i]);
     }
-    nd_status status = nd_engine_compute(storages, (int)nargs, ND_FOR_READING);
+    nd_status status = nd_engine_sync(storages, (int)nargs, ND_FOR_READING);
     for (Py_ssize_t i = 0; i < nargs && status == ND_OK; i++)
         if (i == 0 || storages[i]->device != storages[i - 1]->device)
             status = nd_engine_finish(storages[i]->device);

@@ -87,7 +87,7 @@
 #define DEFINE_LIB DEFINE_REAL_LIB
 #endif
 
-#define ND_OP(id, name, numpy_name, arity, rule, cost, b, i, f, c)                                 \
+#define ND_OP(id, name, numpy_name, arity, rule, cost, b, i, f, c, ...)                            \
     DEFINE(COLUMN(FORM_##b, FORM_##i, FORM_##f, FORM_##c), id, arity, cost,                        \
            COLUMN(BODY_##b, BODY_##i, BODY_##f, BODY_##c), TYPES_##rule)
 #include "model/ops.def"

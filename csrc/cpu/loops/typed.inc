@@ -39,7 +39,7 @@ static const nd_typed_loops F(loops) = {
     .chain = F(chain),
 #endif
     .apply = {
-#define ND_OP(id, name, numpy_name, arity, rule, cost, b, i, f, c)                                 \
+#define ND_OP(id, name, numpy_name, arity, rule, cost, b, i, f, c, ...)                            \
     JOIN(ENTRY, COLUMN(FORM_##b, FORM_##i, FORM_##f, FORM_##c))(id)
 #include "model/ops.def"
     },
