@@ -23,15 +23,16 @@ TOPICS = {
     "Creation": "_creation _dlpack array asarray astype copy empty empty_like zeros zeros_like "
     "ones ones_like full full_like arange linspace eye",
     "Views and shapes": "_shapes reshape ravel transpose permute_dims swapaxes moveaxis squeeze "
-    "expand_dims flip broadcast_to matrix_transpose real imag",
-    "Joining and repeating": "_joining concatenate stack vstack hstack dstack column_stack append",
-    "Selecting and storing": "_selecting",
+    "expand_dims flip broadcast_to matrix_transpose real imag diagonal",
+    "Joining and repeating": "_joining concatenate stack vstack hstack dstack column_stack "
+    "tile repeat",
+    "Selecting and storing": "_selecting copyto",
     "Other element-wise functions": "_elementwise where clip round",
     "Reductions and statistics": "_statistics _normalizing sum prod min max all any argmin argmax "
     "mean var std",
     "Scans": "_scans",
     "Sorting, sets and counting": "_sorting _sets _histograms",
-    "Products": "_products _einsum matmul",
+    "Products": "_products _einsum matmul dot inner vdot vecdot trace",
     "Signals": "_signal",
 }
 WITHOUT_WORK = ("Devices and memory", "Dtypes")

@@ -1,6 +1,7 @@
 """NumPy's functions work on NDArrays: natively where ndres has them, or else by the fallback."""
 
 import collections
+import gc
 import threading
 import warnings
 
@@ -290,6 +291,7 @@ def test_like_creates_on_the_device_of_its_array():
 
 
 def test_results_belong_to_the_current_manager_and_keep_no_copy(device):
+    gc.collect()  # the tracebacks of earlier tests hold exports
     x = nd.array(OPERANDS["v"])
     before = [nd.stats(name)["live_bytes"] for name in ("cpu", device)]
     with nd.NDManager() as inner:
