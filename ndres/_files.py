@@ -1,0 +1,348 @@
+"""`save` and `load`: which format a file has, and which kind of object it holds.
+
+A file is read by its content, and written by its name. Archives hold arrays by key. One that was
+saved from a list or a single array has a note that says so, in a place that other readers ignore.
+"""
+
+import contextlib
+import io
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from types import SimpleNamespace
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from ndres import _npy, _safetensors, _streams
+from ndres._core import ClosedError, Device, NDArray
+from ndres._pickling import check_version
+from ndres._resources import NDList
+from ndres._streams import Stream
+
+__all__ = ["Archive", "load", "save", "savez", "savez_compressed"]
+
+File: TypeAlias = Any  # a path, or a binary file object
+_Reader: TypeAlias = _npy.NpzReader | _safetensors.SafetensorsReader
+
+_FORMATS = ("npy", "npz", "safetensors")
+_MMAP_MODES = {
+    "r": "r",
+    "r+": "r+",
+    "c": "c",
+    "readonly": "r",
+    "readwrite": "r+",
+    "copyonwrite": "c",
+}
+_NOTE_VERSION = 1
+_NOTE_START = '{"ndres": '
+
+
+class Archive(dict[str, Any]):
+    """The arrays of an .npz or .safetensors file: a dict that also serves as NumPy's `NpzFile`.
+
+    `metadata` is the text that a .safetensors file has beside its arrays.
+    """
+
+    __module__ = "ndres"
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.metadata: dict[str, str] = {}
+
+    def __missing__(self, key: str) -> Any:
+        if isinstance(key, str) and key.endswith(".npy") and key[:-4] in self:
+            return self[key[:-4]]
+        raise KeyError(key)
+
+    @property
+    def files(self) -> list[str]:
+        """The keys."""
+        return list(self)
+
+    @property
+    def f(self) -> SimpleNamespace:
+        """The arrays as attributes."""
+        return SimpleNamespace(**self)
+
+    def close(self) -> None:
+        """Does nothing: the file is closed already, and the arrays stay valid."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _path_of(file: File, verb: str) -> str | None:
+    """None for a file object."""
+    if isinstance(file, io.TextIOBase):
+        raise TypeError(f"{_name_of(file)} is open for text: open it with '{verb[0]}b'")
+    if hasattr(file, verb) and not isinstance(file, os.PathLike):
+        return None
+    if isinstance(file, str | bytes | os.PathLike):
+        return os.fsdecode(file)
+    raise TypeError(
+        f"`file` comes first, and is a path or a binary file, not {type(file).__name__}"
+    )
+
+
+def _name_of(stream: Stream) -> str:
+    name = getattr(stream, "name", None)
+    return os.fsdecode(name) if isinstance(name, str | bytes | os.PathLike) else "the file object"
+
+
+# Saving
+
+
+def _to_host(value: Any) -> Any:
+    host = np.asanyarray(value)
+    if hasattr(host, "mask"):
+        raise TypeError("a masked array cannot be saved: the mask would be lost")
+    if host.dtype.hasobject:
+        raise TypeError(
+            f"cannot save this {type(value).__name__}: ndres saves arrays, never pickled objects"
+        )
+    return np.asarray(host)
+
+
+def _hosts(arrays: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """One at a time, so that the host need not hold all that a device does."""
+    for key, value in arrays.items():
+        if not isinstance(key, str):
+            raise TypeError(f"the keys of saved arrays are strings, not {type(key).__name__}")
+        yield key, _to_host(value)
+
+
+def _keys_for(arrays: NDList) -> list[str]:
+    """The arrays' names, if those tell them apart, and else their positions."""
+    keys = [x.name or f"arr_{position}" for position, x in enumerate(arrays)]
+    if len(set(keys)) == len(keys):
+        return keys
+    return [f"arr_{position}" for position in range(len(keys))]
+
+
+def _as_archive(value: Any, form: str) -> tuple[Mapping[str, Any], str]:
+    """The arrays by key, and the note that leads back to `value`."""
+    import json
+
+    if isinstance(value, Mapping):
+        return value, ""
+    note: dict[str, Any] = {"ndres": _NOTE_VERSION, "kind": "array"}
+    if not isinstance(value, NDList):
+        return {"arr_0": value}, json.dumps(note)
+    keys = _keys_for(value)
+    note["kind"] = "list"
+    # Only what the file does not say itself, since a zip archive's comment is short.
+    note["names"] = {
+        key: x.name
+        for position, (key, x) in enumerate(zip(keys, value, strict=True))
+        if x.name != _implied_name(key, position)
+    }
+    if form == "safetensors":  # which sorts its tensors
+        note["order"] = keys
+    return dict(zip(keys, value, strict=True)), json.dumps(note)
+
+
+def _implied_name(key: str, position: int) -> str | None:
+    return None if key == f"arr_{position}" else key
+
+
+@contextlib.contextmanager
+def _writing(file: File, path: str | None) -> Iterator[Stream]:
+    if path is None:
+        yield file
+        return
+    with _streams.replacing(path) as draft, open(draft, "wb") as stream:
+        yield stream
+
+
+def _format_named(name: str) -> str | None:
+    return next((form for form in _FORMATS if name.lower().endswith(f".{form}")), None)
+
+
+def save(
+    file: File,
+    arr: Any,
+    allow_pickle: bool = False,
+    *,
+    format: str | None = None,
+    compress: bool = False,
+    metadata: Mapping[str, str] | None = None,
+) -> None:
+    """Save an array, an NDList or a dict of arrays as .npy, .npz or .safetensors.
+
+    The format is `format`, or else the file's suffix in any letter case, or else .npy for an array
+    and .npz for several; that suffix is then added to a path. A path is replaced atomically.
+    `compress` is for .npz and `metadata` for .safetensors. Nothing is ever pickled.
+    """
+    path = _path_of(file, "write")
+    is_several = isinstance(arr, Mapping | NDList)
+    form = format or _format_named(_name_of(file) if path is None else path)
+    if form is None:
+        form = "npz" if is_several or compress else "npy"
+        path = None if path is None else f"{path}.{form}"
+    if form not in _FORMATS:
+        raise ValueError(f"the format must be one of {_FORMATS}, not {form!r}")
+    if (compress and form != "npz") or (metadata and form != "safetensors"):
+        raise ValueError(f"`compress` is for .npz and `metadata` for .safetensors, not for .{form}")
+
+    if form == "npy":
+        if is_several:
+            raise TypeError(".npy holds one array: save several as .npz or .safetensors")
+        host = _to_host(arr)
+        with _writing(file, path) as stream:
+            _npy.write_npy(stream, host)
+        return
+    arrays, note = _as_archive(arr, form)
+    if form == "npz":
+        with _writing(file, path) as stream:
+            _npy.write_npz(stream, _hosts(arrays), note, compress)
+    elif path is None or (os.path.exists(path) and not os.path.isfile(path)):
+        with _writing(file, path) as stream:
+            _safetensors.write_safetensors(stream, _hosts(arrays), note, dict(metadata or {}))
+    else:
+        with _streams.replacing(path) as draft:
+            _safetensors.write_safetensors(draft, _hosts(arrays), note, dict(metadata or {}))
+
+
+def _savez(file: File, unnamed: tuple[Any, ...], named: dict[str, Any], compress: bool) -> None:
+    for position, value in enumerate(unnamed):
+        if f"arr_{position}" in named:
+            raise ValueError(f"the keyword arr_{position} is also the name of an unnamed array")
+        named[f"arr_{position}"] = value
+    path = _path_of(file, "write")
+    if path is not None and _format_named(path) != "npz":
+        file = f"{path}.npz"
+    save(file, named, format="npz", compress=compress)
+
+
+def savez(file: File, *args: Any, allow_pickle: bool = False, **kwds: Any) -> None:
+    """Save arrays as .npz, under their keywords or as `arr_0`, `arr_1` and so on."""
+    _savez(file, args, kwds, compress=False)
+
+
+def savez_compressed(file: File, *args: Any, allow_pickle: bool = False, **kwds: Any) -> None:
+    """`savez`, with each array deflated."""
+    _savez(file, args, kwds, compress=True)
+
+
+# Loading
+
+
+def _read_members(reader: _Reader, keys: Iterable[str], device: Device) -> Archive:
+    archive = Archive()
+    archive.metadata = reader.metadata
+    for key in keys:
+        if key not in reader.members:
+            raise KeyError(f"{key!r} is not among the file's arrays, {list(reader.members)}")
+        try:
+            archive[key] = x = reader.read(key, device)
+        except ValueError as error:
+            if isinstance(error, ClosedError):
+                raise
+            raise ValueError(f"in {key!r}, {error}") from None
+        if isinstance(x, NDArray):
+            x.name = key
+    return archive
+
+
+def _read_archive(reader: _Reader, keys: Iterable[str] | None, device: Device) -> Any:
+    if keys is not None:
+        return _read_members(reader, [keys] if isinstance(keys, str) else keys, device)
+    if not reader.note.startswith(_NOTE_START):
+        return _read_members(reader, reader.members, device)
+    import json
+
+    note = json.loads(reader.note)
+    check_version("its note", note["ndres"], _NOTE_VERSION)
+    archive = _read_members(reader, reader.members, device)
+    # Another program may have changed the arrays and kept the note.
+    if note.get("kind") == "array" and archive.files == ["arr_0"]:
+        return archive["arr_0"]
+    order, names = note.get("order", archive.files), note.get("names")
+    is_list = isinstance(order, list) and isinstance(names, dict)
+    if not is_list or sorted(map(str, order)) != sorted(archive):
+        return archive
+    for position, key in enumerate(order):
+        archive[key].name = names.get(key, _implied_name(key, position))
+    return NDList(archive[key] for key in order)
+
+
+@contextlib.contextmanager
+def _spooled(stream: Stream) -> Iterator[Stream]:
+    """The rest of a stream, as a temporary file."""
+    import shutil
+    import tempfile
+
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(stream, copy)
+        copy.seek(0)
+        yield copy
+
+
+def _read(
+    stream: Stream, mode: str | None, keys: Iterable[str] | None, device: Device, header_limit: int
+) -> Any:
+    start = stream.tell()
+    magic = stream.read(_safetensors.LENGTH_BYTES + 1)
+    stream.seek(start)
+    if not magic:
+        raise EOFError
+    if magic.startswith(_npy.NPY_MAGIC):
+        if keys is not None:
+            raise ValueError("`keys` is for archives, and this is one array")
+        return _npy.read_npy(stream, mode, device, header_limit)
+    if magic.startswith(_npy.ZIP_MAGICS):
+        return _read_archive(_npy.NpzReader(stream, bool(mode), header_limit), keys, device)
+    if magic[_safetensors.LENGTH_BYTES :] != b"{":
+        raise ValueError(
+            f"it starts with {magic!r}, so it is truncated or is no .npy, .npz or .safetensors "
+            "file (ndres loads no pickles)"
+        )
+    if start == 0 and _streams.is_regular_file(stream):
+        return _read_archive(_safetensors.SafetensorsReader(stream, mode), keys, device)
+    if mode:
+        raise ValueError("mmap_mode needs a file on disk")
+    with _spooled(stream) as copy:
+        return _read(copy, None, keys, device, header_limit)
+
+
+def load(
+    file: File,
+    mmap_mode: str | None = None,
+    allow_pickle: bool = False,
+    fix_imports: bool = True,
+    encoding: str = "ASCII",
+    *,
+    device: Device | str | None = None,
+    keys: Iterable[str] | None = None,
+    max_header_size: int = 10_000,
+) -> Any:
+    """The array, NDList or `Archive` in a .npy, .npz or .safetensors file, on a device.
+
+    `mmap_mode` maps the file: "r" to read, "c" to keep writes in memory, "r+" to write through.
+    `keys` reads only those arrays of an archive. Pickled objects are never loaded, so NumPy's three
+    arguments about them have no effect.
+    """
+    if mmap_mode is not None and mmap_mode not in _MMAP_MODES:
+        raise ValueError(f"mmap_mode must be None, 'r', 'r+' or 'c', not {mmap_mode!r}")
+    mode = _MMAP_MODES[mmap_mode] if mmap_mode else None
+    target = Device(device)
+    path = _path_of(file, "read")
+    name = _name_of(file) if path is None else path
+    try:
+        with contextlib.ExitStack() as stack:
+            if path is not None:
+                file = stack.enter_context(open(path, "r+b" if mode == "r+" else "rb"))
+            if not (hasattr(file, "seekable") and file.seekable()):
+                if mode:
+                    raise ValueError("mmap_mode needs a file on disk")
+                file = stack.enter_context(_spooled(file))
+            return _read(file, mode, keys, target, max_header_size)
+    except ClosedError:
+        raise
+    except ValueError as error:
+        raise ValueError(f"cannot load {name}: {error}") from None
+    except EOFError as error:  # as in NumPy, this ends a loop over the arrays of one stream
+        raise EOFError(f"cannot load {name}: {str(error) or 'no data is left in it'}") from None

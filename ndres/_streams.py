@@ -1,0 +1,195 @@
+"""Moves an array's bytes between a file and a device, whatever the file's format.
+
+A size that a file declares is never trusted. It is compared with the bytes that are there before
+anything is allocated; where those cannot be counted, as in a compressed stream, memory grows with
+the data that really arrives.
+"""
+
+import contextlib
+import io
+import math
+import os
+import stat
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ndres import _core
+from ndres._core import Device, NDArray
+from ndres._fallback import _DTYPE_NAMES
+
+Stream = Any  # a binary file object
+
+PIECE_BYTES = 1 << 18  # small enough to stay in cache, for streams that pass through a `bytes`
+GROWTH = 4
+
+
+class Stored(NamedTuple):
+    """An array as a file declares it."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    is_fortran: bool = False
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def view_of(self, data: Any) -> Any:
+        return np.ndarray(self.shape, self.dtype, data, order="F" if self.is_fortran else "C")
+
+    def check_fits(self, available: int) -> None:
+        if available < self.nbytes:
+            raise ValueError(
+                f"it is truncated: shape {self.shape} of {self.dtype} needs {self.nbytes:,} bytes, "
+                f"and only {available:,} are there"
+            )
+
+
+def is_regular_file(stream: Stream) -> bool:
+    """Whether its descriptor has the same bytes, which that of a `gzip.open` has not."""
+    raw = getattr(stream, "raw", stream)
+    return isinstance(raw, io.FileIO) and stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
+
+
+def bytes_left(stream: Stream) -> int | None:
+    """None if only reading them would tell."""
+    if not (is_regular_file(stream) or isinstance(stream, io.BytesIO)):
+        return None
+    position = stream.tell()
+    end: int = stream.seek(0, os.SEEK_END)
+    stream.seek(position)
+    return int(end - position)
+
+
+def _fill(stream: Stream, data: Any) -> int:
+    """Returns the bytes read, which are fewer than `data` holds only at the stream's end."""
+    is_direct = isinstance(stream, io.BufferedReader | io.FileIO | io.BytesIO)
+    filled = 0
+    with memoryview(data) as target:
+        while filled < len(target):
+            if is_direct:
+                count = stream.readinto(target[filled:])
+            else:
+                piece = stream.read(min(PIECE_BYTES, len(target) - filled))
+                count = len(piece)
+                target[filled : filled + count] = piece
+            if not count:
+                break
+            filled += count
+    return filled
+
+
+def read_growing(stream: Stream, stored: Stored) -> Any:
+    """A NumPy array that nothing else refers to, from a stream of unknown length."""
+    data = np.empty(min(stored.nbytes, PIECE_BYTES), np.uint8)
+    filled = _fill(stream, data)
+    while filled == data.size < stored.nbytes:
+        data.resize(min(stored.nbytes, GROWTH * filled), refcheck=False)
+        filled += _fill(stream, data[filled:])
+    stored.check_fits(filled)
+    return stored.view_of(data)
+
+
+def _is_numeric(dtype: np.dtype[Any]) -> bool:
+    return dtype.name in _DTYPE_NAMES
+
+
+def place(host: Any, device: Device) -> Any:
+    """A NumPy array on a device. One that ndres has no dtype for, such as dates, stays NumPy's."""
+    if not _is_numeric(host.dtype):
+        return host
+    return _core.asarray(host, host.dtype.newbyteorder("="), device=device)
+
+
+def read_array(stream: Stream, stored: Stored, available: int | None, device: Device) -> Any:
+    """The array whose bytes come next. The stream has `available` bytes left, if that is known."""
+    if available is None:
+        return place(read_growing(stream, stored), device)
+    stored.check_fits(available)
+    if device.name != "cpu" or not (stored.dtype.isnative and _is_numeric(stored.dtype)):
+        data = np.empty(stored.nbytes, np.uint8)
+        stored.check_fits(_fill(stream, data))
+        return place(stored.view_of(data), device)
+    # Straight into the pool, whose blocks are counted, limited, and seldom need a page fault.
+    x = _core.empty(stored.shape, stored.dtype, "F" if stored.is_fortran else "C", device=device)
+    stored.check_fits(_fill(stream, np.asarray(x).ravel("K").view(np.uint8)))
+    return x
+
+
+class MappedFile:
+    """One mapping of a whole file, which all its arrays share. `mode` is "r", "r+" or "c"."""
+
+    def __init__(self, stream: Stream, mode: str) -> None:
+        import mmap
+
+        if not is_regular_file(stream):
+            raise ValueError("mmap_mode needs a file on disk")
+        access = {"r": mmap.ACCESS_READ, "r+": mmap.ACCESS_WRITE, "c": mmap.ACCESS_COPY}[mode]
+        self.mode = mode
+        self.bytes = np.frombuffer(mmap.mmap(stream.fileno(), 0, access=access), np.uint8)
+
+    def array(self, offset: int, stored: Stored, device: Device) -> Any:
+        """On the file's own memory where the device and the layout allow, and a copy otherwise."""
+        data = self.bytes[offset : offset + stored.nbytes]
+        stored.check_fits(data.size)
+        host = stored.view_of(data)
+        if self.mode == "r+" and _is_numeric(stored.dtype):
+            try:
+                return _core.asarray(host, device=device, copy=False)
+            except ValueError as error:
+                reason = str(error).rpartition(": ")[2]
+                raise ValueError(
+                    f"mmap_mode 'r+' cannot write through to the file from {device}: {reason}"
+                ) from None
+        x = place(host, device)
+        if self.mode == "r" and isinstance(x, NDArray) and not x.readonly:
+            return _core._restride(x, x.dtype, x.shape, x.strides, x._offset, True)
+        return x
+
+
+def write_bytes(stream: Stream, data: Any) -> None:
+    """An unbuffered stream may take only a part at a time."""
+    rest = memoryview(data)
+    step = len(rest) if isinstance(stream, io.BufferedWriter | io.BytesIO) else PIECE_BYTES
+    while rest:
+        piece = rest[:step]
+        count = stream.write(piece)
+        rest = rest[len(piece) if count is None else count :]
+
+
+@contextlib.contextmanager
+def replacing(path: str) -> Iterator[str]:
+    """Gives the path to write to. That file takes the place of `path` if the block succeeds.
+
+    The old file is never written to, so it stays whole after a failure or a kill, and whoever has
+    it open or mapped goes on seeing its old bytes.
+    """
+    target = os.path.realpath(path)
+    old = os.stat(path) if os.path.lexists(target) else None
+    if old and not stat.S_ISREG(old.st_mode):  # a pipe or a device is written to, not replaced
+        yield path
+        return
+    if old:
+        os.close(os.open(path, os.O_WRONLY))  # renaming alone would ignore a write protection
+    draft = os.path.join(os.path.dirname(target), f".ndres-{os.urandom(8).hex()}.tmp")
+    try:
+        os.close(os.open(draft, os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666))
+        mode = stat.S_IMODE((old or os.stat(draft)).st_mode)
+        yield draft
+        if old:  # else a power cut could leave neither file's data
+            with open(draft, "rb") as written:
+                os.fsync(written.fileno())
+            for owner in (-1, old.st_gid), (old.st_uid, -1):
+                with contextlib.suppress(OSError):  # only root may give a file away
+                    os.chown(draft, *owner)
+        if stat.S_IMODE(os.stat(draft).st_mode) != mode:
+            os.chmod(draft, mode)
+        os.replace(draft, target)
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            os.unlink(draft)
+        if isinstance(error, OSError) and error.errno:
+            raise OSError(error.errno, error.strerror, path) from None
+        raise
