@@ -102,7 +102,7 @@ class NpzReader:
         self.size = stream.seek(0, os.SEEK_END)
         try:
             self.archive = zipfile.ZipFile(stream)
-        except zipfile.BadZipFile as error:
+        except (zipfile.BadZipFile, NotImplementedError) as error:
             raise ValueError(f"it is truncated or damaged ({error})") from None
         members = [member for member in self.archive.infolist() if not member.is_dir()]
         self.members = {member.filename.removesuffix(".npy"): member for member in members}
@@ -119,7 +119,6 @@ class NpzReader:
 
     def read(self, key: str, device: Device) -> Any:
         import zipfile
-        import zlib
 
         member = self.members[key]
         if not 0 <= member.header_offset <= self.size - member.compress_size:
@@ -130,10 +129,12 @@ class NpzReader:
                     return self._read_other(member, stream)
                 is_plain = member.compress_type == zipfile.ZIP_STORED
                 return self._read_array(member, stream, is_plain, device)
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-            if isinstance(error, _core.DeviceError):
+        except (ValueError, MemoryError, _core.DeviceError):
+            raise
+        except Exception as error:  # each of zipfile's decompressors has errors of its own
+            if getattr(error, "errno", None):
                 raise
-            raise ValueError(f"it is damaged or unreadable ({error or 'truncated'})") from None
+            raise ValueError(f"it is truncated or damaged ({error!r})") from None
 
     def _read_other(self, member: Any, stream: Stream) -> bytes:
         """NumPy gives a member that is no array as bytes."""
@@ -163,6 +164,8 @@ def write_npz(stream: Stream, arrays: Iterable[tuple[str, Any]], note: str, comp
 
     if len(note) > _LONGEST_COMMENT:
         raise ValueError("an .npz file cannot note so many repeated names: make them distinct")
+    if _streams.bytes_left(stream) is None:
+        stream = _streams.ForwardOnly(stream)
     with zipfile.ZipFile(stream, "w") as archive:
         archive.comment = note.encode("ascii")
         for key, host in arrays:

@@ -159,6 +159,17 @@ def write_bytes(stream: Stream, data: Any) -> None:
         rest = rest[len(piece) if count is None else count :]
 
 
+class ForwardOnly(io.RawIOBase):
+    """Hides a stream's `seek`: that of a `gzip.open` exists, but cannot go back."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+
+    def write(self, data: Any, /) -> int:
+        write_bytes(self.stream, data)
+        return len(data)
+
+
 @contextlib.contextmanager
 def replacing(path: str) -> Iterator[str]:
     """Gives the path to write to. That file takes the place of `path` if the block succeeds.
