@@ -125,8 +125,8 @@ void nd_engine_give_up(nd_storage *storage, const char *reason) {
 
 nd_status nd_export_begin(nd_storage *storage) {
     nd_device *device = storage->device;
-    if (!device->is_host && !device->unified)
-        return nd_fail(ND_ERR_BUFFER, "%s does not share its memory with the host", device->name);
+    if (!nd_storage_is_addressable(storage))
+        return nd_fail(ND_ERR_BUFFER, "%s does not share this memory with the host", device->name);
     nd_handle_take(storage);
     nd_status status = storage->links ? nd_observer.before_export(storage) : ND_OK;
     if (status == ND_OK)

@@ -128,6 +128,8 @@ nd_status nd_engine_copy(const nd_view *from, const nd_view *to) {
         return nd_record_copy(from, to);
     nd_view source = *from;
     nd_view target = *to;
+    int64_t shape[ND_MAX_LOOPS]; /* another thread may append to a buffer meanwhile */
+    source.shape = memcpy(shape, from->shape, from->ndim * sizeof *shape);
     nd_handle_take(source.storage);
     nd_handle_take(target.storage);
     nd_status status = copy(&source, &target);

@@ -46,6 +46,7 @@ static void recycle(nd_storage *storage) {
     }
     storage->block = storage->host = storage->poison = storage->owner = NULL;
     storage->address_taken = storage->borrowed = storage->adopted = false;
+    storage->mode = ND_MODE_PLAIN;
     storage->version = 0;
     storage->range.known = false;
     storage->next = spare;
@@ -175,7 +176,7 @@ void nd_storage_unmap(nd_storage *storage) {
 nd_status nd_storage_map(nd_storage *storage) {
     nd_device *device = storage->device;
     bool wanted = storage->exports || storage->address_taken || storage->owner;
-    if (storage->host || !storage->block || !wanted || !device->unified)
+    if (storage->host || !storage->block || !wanted || !nd_storage_is_addressable(storage))
         return ND_OK;
     if (storage->adopted && !storage->exports && !storage->address_taken)
         return ND_OK;

@@ -23,6 +23,18 @@ typedef struct nd_link {
     void *owner;
 } nd_link;
 
+/* The kind of memory that a DataBuffer asked for, or was given. */
+typedef enum {
+    ND_MODE_PLAIN, /* whatever the device gives */
+    ND_MODE_HOST,
+    ND_MODE_PINNED,
+    ND_MODE_DEVICE,
+    ND_MODE_UNIFIED, /* the host can address it, whether or not the device is unified */
+    ND_MODE_MMAP,    /* a temporary file */
+    ND_MODE_FILE,    /* the user's file */
+    ND_MODE_CL_MEM,  /* the user's OpenCL buffer, which is never mapped */
+} nd_mode;
+
 typedef struct nd_storage {
     nd_device *device;
     void *block; /* NULL until something needs the memory, and for no bytes */
@@ -48,6 +60,7 @@ typedef struct nd_storage {
     bool address_taken;
     bool borrowed; /* foreign, but the user has promised to leave it alone for now */
     bool adopted;  /* foreign, but its owner is ours alone */
+    nd_mode mode;
 
     /* Kept by gradient collectors. */
     nd_link *links;
@@ -128,6 +141,12 @@ static inline bool nd_storage_is_shared(nd_storage *storage) {
         return true;
     return storage->owner && !storage->borrowed && !storage->adopted &&
            !nd_storage_try_adopt(storage);
+}
+
+/* Whether the host can be given the address of the memory. */
+static inline bool nd_storage_is_addressable(const nd_storage *storage) {
+    return storage->mode == ND_MODE_UNIFIED ||
+           (storage->device->unified && storage->mode != ND_MODE_CL_MEM);
 }
 
 /* Remembers bounds of the elements of an integer view, if it is all of its storage. */

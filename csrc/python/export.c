@@ -180,15 +180,20 @@ static int pin(ndpy_array *array, nd_storage *storage) {
     return 0;
 }
 
-/* Only the host answers. NumPy takes any buffer to be the array's own memory, so a download would
- * pass for one under copy=False, and a mapping would slow the device without being asked for. */
+/* A mapping slows the device, so it has to be asked for: by copy=False, or by the mode. */
+static bool exports_unasked(const ndpy_array *array) {
+    return array->device->is_host || array->view.storage->mode == ND_MODE_UNIFIED;
+}
+
+/* NumPy takes any buffer to be the array's own memory, so a download would pass for one under
+ * copy=False. */
 static int array_get_buffer(PyObject *self, Py_buffer *buffer, int flags) {
     ndpy_array *array = (ndpy_array *)self;
     buffer->obj = NULL;
     forget_interrupt();
     if (ndpy_array_check_open(array) < 0)
         return -1;
-    if (!array->device->is_host) {
+    if (!exports_unasked(array)) {
         PyErr_Format(PyExc_BufferError,
                      "memory on %s has no buffer interface: use np.asarray or to_numpy()",
                      array->device->name);
@@ -259,13 +264,13 @@ PyArrayObject *ndpy_export(ndpy_array *array, ndpy_copy_mode copy) {
     if (ndpy_array_check_open(array) < 0)
         return NULL;
     nd_device *device = array->device;
-    if (copy == NDPY_COPY_NEVER && !device->is_host && !device->unified) {
+    if (copy == NDPY_COPY_NEVER && !nd_storage_is_addressable(array->view.storage)) {
         PyErr_Format(PyExc_ValueError,
                      "copy=False, but a copy cannot be avoided: %s has memory of its own",
                      device->name);
         return NULL;
     }
-    if (copy == NDPY_COPY_NEVER || (copy == NDPY_COPY_IF_NEEDED && device->is_host))
+    if (copy == NDPY_COPY_NEVER || (copy == NDPY_COPY_IF_NEEDED && exports_unasked(array)))
         return share_with_numpy(array);
     PyArrayObject *result = ndpy_download(&array->view);
     /* The caller may think that it has a view, and a write to this would be lost. */
