@@ -18,7 +18,7 @@ PAGE = Path(__file__).with_name("reference.md")
 # A heading, and the modules and C functions that come under it.
 TOPICS = {
     "Devices and memory": "_fallback _resources sync devices default_device stats set_memory_limit "
-    "trim",
+    "_report trace_memory trim",
     "Dtypes": "_dtypes",
     "Creation": "_creation _dlpack array asarray astype copy empty empty_like zeros zeros_like "
     "ones ones_like full full_like arange linspace eye",
@@ -37,7 +37,7 @@ TOPICS = {
 }
 WITHOUT_WORK = ("Devices and memory", "Dtypes")
 SUBMODULES = (nd.linalg, nd.fft, nd.special)
-CLASSES = (nd.NDArray, nd.NDResource, nd.NDManager, nd.DataBuffer, nd.NDList, nd.Device)
+CLASSES = (nd.NDArray, nd.NDResource, nd.NDManager, nd.Workspace, nd.DataBuffer, nd.NDList, nd.Device)
 
 # What sends a function to the fallback that otherwise runs on the device, and such a call.
 EXCEPTIONS = {

@@ -27,6 +27,7 @@ from ndres._histograms import *
 from ndres._joining import *
 from ndres._normalizing import *
 from ndres._products import *
+from ndres._report import *
 from ndres._resources import NDList as NDList
 from ndres._resources import scoped as scoped
 from ndres._scans import *

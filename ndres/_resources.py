@@ -1,4 +1,4 @@
-"""The parts of the lifetime model that are built on managers: NDList, scoped and dumps."""
+"""The parts of the lifetime model that are built on managers: NDList and scoped."""
 
 import functools
 import inspect
@@ -9,8 +9,6 @@ from ndres._core import NDArray, NDManager, NDResource
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-DEEPEST_INDENT = 32
 
 
 class NDList(NDResource, MutableSequence[NDArray]):
@@ -129,24 +127,3 @@ def scoped(function: Callable[P, R]) -> Callable[P, R]:
             return manager.keep(await cast(Any, function(*args, **kwargs)))
 
     return cast(Callable[P, R], run_async) if inspect.iscoroutinefunction(function) else run
-
-
-def format_tree(rows: list[Any]) -> str:
-    """The text of NDManager.dump().
-
-    `rows` repeats a resource, its depth and the bytes of the storage that first appears with it,
-    with each manager before its members.
-    """
-    lines = []
-    bytes_at_depth: dict[int, int] = {}
-    for start in reversed(range(0, len(rows), 3)):
-        resource, depth, nbytes = rows[start : start + 3]
-        nbytes += bytes_at_depth.pop(depth + 1, 0)
-        bytes_at_depth[depth] = bytes_at_depth.get(depth, 0) + nbytes
-        text = NDResource._describe(resource)
-        if isinstance(resource, NDManager):
-            text = repr(resource)[1:-1]
-        if nbytes or isinstance(resource, NDManager):
-            text += f": {nbytes:,} bytes"
-        lines.append("  " * min(depth, DEEPEST_INDENT) + text)
-    return "\n".join(reversed(lines))

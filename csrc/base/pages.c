@@ -38,6 +38,19 @@ void *nd_pages_allocate(int64_t bytes, int64_t alignment) {
     return start + offset;
 }
 
+/* Dropping pages is right for any block, since they come back as zeros. It pays only for one that
+ * has none, fresh or cached: writing to a page that is there is faster than faulting one in. */
+bool nd_pages_try_zero(void *address, int64_t bytes) {
+    if (bytes < HUGE_PAGE)
+        return false;
+    int64_t page = sysconf(_SC_PAGESIZE);
+    int64_t offset = (int64_t)((uintptr_t)address % page);
+    char *start = (char *)address - offset;
+    unsigned char present;
+    return mincore(start + round_up(bytes / 2, page), page, &present) == 0 && !(present & 1) &&
+           madvise(start, offset + bytes, MADV_DONTNEED) == 0;
+}
+
 void nd_pages_release(void *address, int64_t bytes) {
     if (bytes < HUGE_PAGE) {
         free(address);

@@ -7,5 +7,8 @@
  * none. Large blocks ask for huge pages. */
 void *nd_pages_allocate(int64_t bytes, int64_t alignment);
 
+/* Makes the first `bytes` of a block zero if that needs no writing, and says whether it did. */
+bool nd_pages_try_zero(void *address, int64_t bytes);
+
 /* `bytes` is what the block was allocated with. */
 void nd_pages_release(void *address, int64_t bytes);

@@ -11,7 +11,7 @@
 #include "base/threads.h"
 #include "cpu/merge.h"
 #include "cpu/worker.h"
-#include "memory/pool.h"
+#include "memory/scratch.h"
 
 /* Work is counted in additions of four bytes, some thirty to a nanosecond. */
 #define WORK_PER_THREAD 200000
@@ -190,10 +190,9 @@ static nd_status run_in(nd_device *device, workspace *space, int64_t own_bytes) 
     job j;
     double work = plan(&space->program, &j);
     int64_t bytes = j.thread_count * j.worker_bytes + place_partials(&j, 0);
-    void *scratch = space->scratch;
-    if (bytes > own_bytes)
-        ND_TRY(nd_pool_take(device, bytes, &scratch));
-    j.workers = scratch;
+    nd_scratch scratch;
+    ND_TRY(nd_scratch_take(device, bytes > own_bytes ? bytes : 0, &scratch));
+    j.workers = scratch.block ? scratch.block : (void *)space->scratch;
     place_partials(&j, (uintptr_t)(j.workers + j.thread_count * j.worker_bytes));
 
     bool unlocks = work >= WORK_WITHOUT_LOCK;
@@ -208,8 +207,7 @@ static nd_status run_in(nd_device *device, workspace *space, int64_t own_bytes) 
     if (unlocks)
         nd_host.lock(token);
 
-    if (bytes > own_bytes)
-        nd_pool_give(device, scratch, bytes);
+    nd_scratch_give(&scratch);
     return ND_OK;
 }
 

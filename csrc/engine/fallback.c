@@ -4,14 +4,14 @@
  * Such operations never wait on a tape, so a kernel here has one output. */
 #include "engine/devices.h"
 #include "engine/launch.h"
-#include "memory/pool.h"
+#include "memory/scratch.h"
 
 /* An operand's bytes on the host. */
 typedef struct {
     nd_operand *operand;
     void *device_block;
     nd_extent extent;
-    void *copy;
+    nd_scratch copy;
 } visit;
 
 static int64_t bytes_of(const visit *guest) {
@@ -26,8 +26,8 @@ static nd_status bring(nd_device *device, int ndim, const int64_t *shape, visit 
     guest->extent.low += operand->reach.low;
     guest->extent.high += operand->reach.high;
     guest->device_block = operand->block;
-    ND_TRY(nd_pool_take(nd_device_cpu(), bytes_of(guest), &guest->copy));
-    operand->block = guest->copy;
+    ND_TRY(nd_scratch_take(nd_device_cpu(), bytes_of(guest), &guest->copy));
+    operand->block = guest->copy.block;
     operand->offset -= guest->extent.low;
 
     int64_t touched = region.itemsize;
@@ -36,8 +36,8 @@ static nd_status bring(nd_device *device, int ndim, const int64_t *shape, visit 
     if (!operand->loaded && touched == bytes_of(guest))
         return ND_OK;
     device->stats.bytes_to_host += bytes_of(guest);
-    return device->backend->download(device, guest->device_block, guest->extent.low, guest->copy,
-                                     bytes_of(guest));
+    return device->backend->download(device, guest->device_block, guest->extent.low,
+                                     guest->copy.block, bytes_of(guest));
 }
 
 /* Exactly one of `kernel` and `product` is given. */
@@ -55,10 +55,9 @@ static nd_status run_on_host(nd_device *device, visit *guests, int count, nd_ker
         if (status == ND_OK && guest->operand->stored) {
             device->stats.bytes_to_device += bytes_of(guest);
             status = device->backend->upload(device, guest->device_block, guest->extent.low,
-                                             guest->copy, bytes_of(guest));
+                                             guest->copy.block, bytes_of(guest));
         }
-        if (guest->copy)
-            nd_pool_give(cpu, guest->copy, bytes_of(guest));
+        nd_scratch_give(&guest->copy);
     }
     return status;
 }

@@ -6,12 +6,18 @@
 
 #define ND_NO_LIMIT INT64_MAX
 
+/* The device on which a request was last refused, for whoever words the error. */
+extern _Thread_local nd_device *nd_pool_shortage;
+
 /* A block of at least `bytes` > 0, with any content. ND_ERR_MEMORY past the limit, or when the
- * device has no more although the cache was emptied. Back ends take their scratch space here. */
+ * device has no more although the cache was emptied. Back ends use memory/scratch.h instead. */
 nd_status nd_pool_take(nd_device *device, int64_t bytes, void **block);
 
 /* `bytes` is what the block was taken with. */
 void nd_pool_give(nd_device *device, void *block, int64_t bytes);
+
+/* Counts a block that was taken with `before` bytes as taken with `after`, of the same class. */
+void nd_pool_recount(nd_device *device, int64_t before, int64_t after);
 
 /* Releases every cached block, and starts `peak_bytes` again from what is live. */
 void nd_pool_trim(nd_device *device);

@@ -29,6 +29,11 @@ static void stop_using(nd_scope *scope) {
     to_collect = scope;
 }
 
+void nd_scope_hold_briefly(nd_scope *scope) {
+    use(scope);
+    stop_using(scope);
+}
+
 void nd_scope_collect(void) {
     static bool collecting;
     if (!to_collect || collecting)

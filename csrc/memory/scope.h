@@ -50,15 +50,12 @@ void nd_scope_init_root(nd_scope *scope, nd_member *self);
 /* Releases the scopes that have lost their last user. Call it after any change. */
 void nd_scope_collect(void);
 
+/* Keeps a scope that has no users yet until the next nd_scope_collect. */
+void nd_scope_hold_briefly(nd_scope *scope);
+
 /* NULL for the root. */
 static inline nd_scope *nd_scope_parent(const nd_scope *scope) {
     return scope->self->scope;
-}
-
-static inline nd_scope *nd_scope_nearest_open(nd_scope *scope) {
-    while (scope->closed)
-        scope = nd_scope_parent(scope);
-    return scope;
 }
 
 /* Whether `scope` is `other`, or is below it now, or may be once loans have been given back. */
@@ -71,6 +68,10 @@ static inline nd_member *nd_scope_next(const nd_scope *scope, const nd_member *m
 
 static inline nd_member *nd_scope_first(const nd_scope *scope) {
     return nd_scope_next(scope, &scope->ring);
+}
+
+static inline nd_member *nd_scope_last(const nd_scope *scope) {
+    return scope->ring.older == &scope->ring ? NULL : scope->ring.older;
 }
 
 /* For a closed scope: gives loans back, newest first, up to the first member that has to be closed.

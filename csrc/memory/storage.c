@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/host.h"
-#include "memory/pool.h"
+#include "base/pages.h"
 
 #define MOST_SPARE 256
 
@@ -20,7 +20,8 @@ uint64_t nd_storage_clock(void) {
     return ++ticks;
 }
 
-nd_status nd_storage_new(nd_device *device, int64_t nbytes, nd_storage **result) {
+nd_status nd_storage_new_in(nd_reserve *reserve, nd_device *device, int64_t nbytes,
+                            nd_storage **result) {
     nd_storage *storage = spare;
     if (storage) {
         spare = storage->next;
@@ -35,6 +36,8 @@ nd_status nd_storage_new(nd_device *device, int64_t nbytes, nd_storage **result)
     storage->nbytes = nbytes;
     storage->refs = 1;
     storage->stamp = ++ticks;
+    if (reserve)
+        nd_tenancy_begin(&storage->tenancy, reserve);
     *result = storage;
     return ND_OK;
 }
@@ -57,7 +60,7 @@ static void recycle(nd_storage *storage) {
 nd_status nd_storage_wrap(nd_device *device, void *address, int64_t nbytes, void *owner,
                           nd_storage **result) {
     nd_storage *storage;
-    ND_TRY(nd_storage_new(device, nbytes, &storage));
+    ND_TRY(nd_storage_new_in(NULL, device, nbytes, &storage));
     nd_status status = ND_OK;
     storage->owner = owner;
     if (device->is_host) {
@@ -82,11 +85,16 @@ nd_status nd_storage_allocate(nd_storage *storage) {
     if (storage->block || storage->nbytes == 0)
         return ND_OK;
     void *block;
-    ND_TRY(nd_pool_take(storage->device, storage->nbytes, &block));
+    ND_TRY(nd_tenancy_take(&storage->tenancy, storage->device, storage->nbytes, &block));
     storage->block = block;
     if (storage->device->is_host)
         storage->host = block;
     return ND_OK;
+}
+
+bool nd_storage_try_zero(nd_storage *storage) {
+    return storage->device->is_host && storage->block && !storage->owner &&
+           nd_pages_try_zero(storage->host, storage->nbytes);
 }
 
 void nd_storage_deallocate(nd_storage *storage) {
@@ -95,7 +103,7 @@ void nd_storage_deallocate(nd_storage *storage) {
         return;
     nd_storage_unmap(storage);
     if (!storage->owner)
-        nd_pool_give(device, storage->block, storage->nbytes);
+        nd_tenancy_give(&storage->tenancy, device, storage->block, storage->nbytes);
     else if (!device->is_host)
         device->backend->release(device, storage->block, 0);
     storage->block = storage->host = NULL;
@@ -103,6 +111,8 @@ void nd_storage_deallocate(nd_storage *storage) {
 
 void nd_storage_destroy(nd_storage *storage) {
     nd_storage_deallocate(storage);
+    if (storage->tenancy.reserve)
+        nd_tenancy_end(&storage->tenancy);
     for (; storage->links; storage->links = storage->links->next)
         storage->links->storage = NULL;
     if (storage->poison && storage->poison != unknown_reason)

@@ -5,7 +5,7 @@
  * nd_handle_take and nd_handle_drop (engine/engine.h), since pending work depends on them. */
 #pragma once
 
-#include "model/device.h"
+#include "memory/reserve.h"
 
 /* The planner's notes during one pass over a tape. Stale unless `pass` is the current one. */
 typedef struct {
@@ -44,6 +44,9 @@ typedef struct nd_storage {
     uint64_t version; /* rises with each write that is recorded */
     uint64_t stamp;   /* nd_storage_clock() when it was made, or a handle on it was last closed */
     char *poison;     /* why the content is lost, if it is */
+
+    nd_tenancy tenancy;   /* the workspace that the block comes from, if any */
+    uint64_t last_census; /* which has counted it already */
 
     /* Bounds of its elements as integers of `dtype`, as of one version. They spare an index its
      * check, and with it a wait for the device; see nd_view_range. */
@@ -99,8 +102,14 @@ static inline bool nd_view_is_c_contiguous(const nd_view *view) {
     return nd_is_c_contiguous(view->ndim, view->shape, view->strides, nd_dtype_size(view->dtype));
 }
 
-/* Storage with one reference and no memory yet. */
-nd_status nd_storage_new(nd_device *device, int64_t nbytes, nd_storage **result);
+/* Storage with one reference and no memory yet. That will come from `reserve`, if not NULL. */
+nd_status nd_storage_new_in(nd_reserve *reserve, nd_device *device, int64_t nbytes,
+                            nd_storage **result);
+
+/* The same, in the workspace that the caller is in. */
+static inline nd_status nd_storage_new(nd_device *device, int64_t nbytes, nd_storage **result) {
+    return nd_storage_new_in(nd_reserve_current(), device, nbytes, result);
+}
 
 /* Storage with one reference over foreign memory, on the host or a unified device. On success it
  * has taken over a reference to `owner`, which is not NULL. */
@@ -109,6 +118,10 @@ nd_status nd_storage_wrap(nd_device *device, void *address, int64_t nbytes, void
 
 /* Gives the storage its memory, if it has none. */
 nd_status nd_storage_allocate(nd_storage *storage);
+
+/* For storage that has just been given memory and is to be all zeros: true if it now is, at no
+ * cost, because the block is pages that nothing has touched. Otherwise the caller writes them. */
+bool nd_storage_try_zero(nd_storage *storage);
 
 /* Takes the memory away again. */
 void nd_storage_deallocate(nd_storage *storage);

@@ -5,7 +5,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
-#include "memory/pool.h"
+#include "memory/scratch.h"
 
 #define PADDING 128                           /* the most that CLBlast adds to a side of a matrix */
 #define LARGE_MATRIX_WORK ((double)(1 << 27)) /* fills a device without the help of a batch */
@@ -181,20 +181,18 @@ static nd_status prepare(nd_ocl_device *device, const nd_gemm *g, size_t *bytes)
 nd_status nd_clblast_multiply(nd_ocl_device *device, const nd_gemm *g) {
     size_t bytes;
     ND_TRY(prepare(device, g, &bytes));
-    void *temporary = NULL;
-    if (bytes)
-        ND_TRY(nd_pool_take(&device->base, (int64_t)bytes, &temporary));
+    nd_scratch temporary;
+    ND_TRY(nd_scratch_take(&device->base, (int64_t)bytes, &temporary));
 
     int64_t calls = is_one_by_one(g) ? g->batch : 1;
     nd_clblast_status status = 0;
     void *token = nd_ocl_compiler_enter();
     for (int64_t i = 0; i < calls && !status; i++)
-        status = is_one_by_one(g) ? multiply_one(device->queue, g, i, temporary)
+        status = is_one_by_one(g) ? multiply_one(device->queue, g, i, temporary.block)
                                   : multiply_batch(device->queue, g);
     nd_ocl_compiler_leave(token);
 
-    if (temporary)
-        nd_pool_give(&device->base, temporary, (int64_t)bytes);
+    nd_scratch_give(&temporary);
     device->base.stats.blas_calls += status ? 0 : calls;
     return nd_ocl_check_memory(status, "CLBlast's gemm");
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "kernel_sources.h"
-#include "memory/pool.h"
+#include "memory/scratch.h"
 #include "ocl/programs.h"
 #include "ocl/values.h"
 
@@ -93,9 +93,8 @@ nd_status nd_ocl_scatter(nd_device *base, const nd_scatter *scatter) {
     nd_extent reach = scatter->target.reach;
     int64_t targets = (reach.high - reach.low) / scatter->offset_bytes / scatter->grain + 1;
     int64_t bytes = targets * (int64_t)sizeof(uint32_t);
-    void *winners = NULL;
-    if (contends)
-        ND_TRY(nd_pool_take(base, bytes, &winners));
+    nd_scratch winners;
+    ND_TRY(nd_scratch_take(base, contends ? bytes : 0, &winners));
     scatter_record record;
     describe(scatter, &record);
     nd_status status = ND_OK;
@@ -103,10 +102,9 @@ nd_status nd_ocl_scatter(nd_device *base, const nd_scatter *scatter) {
         record.count = nd_min(BATCH, scatter->count - record.first);
         for (int phase = CLEAR; phase <= STORE_ALL && status == ND_OK; phase++)
             if (contends == (phase != STORE_ALL))
-                status = launch_phase(device, program->run, scatter, &record, winners, phase);
+                status = launch_phase(device, program->run, scatter, &record, winners.block, phase);
     }
-    if (contends)
-        nd_pool_give(base, winners, bytes);
+    nd_scratch_give(&winners);
     ND_TRY(status);
     return nd_ocl_enqueued(device, 20.0 * (double)scatter->count * (double)record.slice);
 }
@@ -126,17 +124,17 @@ nd_status nd_ocl_find_true(nd_device *base, const nd_search *search) {
     int64_t groups = nd_ceil_div(search->length, span);
     int64_t record[] = {search->mask.offset, search->length,
                         search->positions.offset / (int64_t)sizeof(int64_t), search->count, span};
-    void *counts;
-    ND_TRY(nd_pool_take(base, MOST_GROUPS * sizeof(int64_t), &counts));
+    nd_scratch counts;
+    ND_TRY(nd_scratch_take(base, MOST_GROUPS * sizeof(int64_t), &counts));
     nd_ocl_argument arguments[] = {{sizeof(cl_mem), &search->mask.block},
-                                   {sizeof(cl_mem), &counts},
+                                   {sizeof(cl_mem), &counts.block},
                                    {sizeof(cl_mem), &search->positions.block},
                                    {sizeof record, record}};
     nd_status status = ND_OK;
     for (int pass = groups == 1; pass < 2 && status == ND_OK; pass++)
         status = nd_ocl_program_launch(device, pass ? program->finish : program->run, arguments,
                                        ND_COUNT(arguments), groups, size);
-    nd_pool_give(base, counts, MOST_GROUPS * sizeof(int64_t));
+    nd_scratch_give(&counts);
     ND_TRY(status);
     return nd_ocl_enqueued(device, 4.0 * (double)search->length);
 }

@@ -1,7 +1,7 @@
 /* Running a kernel: find or build its program, take its scratch space, and enqueue it. */
 #include <string.h>
 
-#include "memory/pool.h"
+#include "memory/scratch.h"
 #include "ocl/form.h"
 #include "ocl/programs.h"
 
@@ -11,7 +11,7 @@ typedef struct {
     nd_ocl_form form;
     nd_ocl_geometry geometry;
     nd_ocl_record record;
-    void *partials, *spilled; /* from the pool, or NULL */
+    nd_scratch partials, spilled;
 } launch;
 
 static bool is_dense_vector(const nd_kernel *kernel, const nd_operand *operand) {
@@ -78,11 +78,11 @@ static nd_status enqueue(launch *job, cl_kernel code) {
         if (kernel->operands[i].loaded || kernel->operands[i].stored)
             arguments[count++] = (nd_ocl_argument){sizeof(cl_mem), &kernel->operands[i].block};
     if (job->form.splittable)
-        arguments[count++] = (nd_ocl_argument){sizeof(cl_mem), &job->partials};
-    if (job->spilled) {
-        ND_TRY(nd_ocl_queue_upload(job->device, job->spilled, 0, job->record.bytes,
+        arguments[count++] = (nd_ocl_argument){sizeof(cl_mem), &job->partials.block};
+    if (job->spilled.block) {
+        ND_TRY(nd_ocl_queue_upload(job->device, job->spilled.block, 0, job->record.bytes,
                                    (int64_t)job->record.size));
-        arguments[count++] = (nd_ocl_argument){sizeof(cl_mem), &job->spilled};
+        arguments[count++] = (nd_ocl_argument){sizeof(cl_mem), &job->spilled.block};
     } else {
         arguments[count++] = (nd_ocl_argument){job->record.size, job->record.bytes};
     }
@@ -105,18 +105,13 @@ static nd_status enqueue_with_scratch(launch *job, const nd_ocl_program *program
     int64_t record_bytes = (int64_t)job->record.size;
     int64_t partial_bytes = nd_ocl_geometry_slots(&job->geometry) *
                             nd_ocl_partial_bytes(job->kernel, job->kernel->node_count);
-    job->partials = job->spilled = NULL;
-    if (job->geometry.parts > 1)
-        ND_TRY(nd_pool_take(device, partial_bytes, &job->partials));
+    ND_TRY(nd_scratch_take(device, job->geometry.parts > 1 ? partial_bytes : 0, &job->partials));
     bool spills = nd_ocl_record_spills(job->device, job->kernel, job->record.size);
-    nd_status status = spills ? nd_pool_take(device, record_bytes, &job->spilled) : ND_OK;
-    if (status == ND_OK) {
+    nd_status status = nd_scratch_take(device, spills ? record_bytes : 0, &job->spilled);
+    if (status == ND_OK)
         status = enqueue_both(job, program);
-        if (spills)
-            nd_pool_give(device, job->spilled, record_bytes);
-    }
-    if (job->partials)
-        nd_pool_give(device, job->partials, partial_bytes);
+    nd_scratch_give(&job->spilled);
+    nd_scratch_give(&job->partials);
     return status;
 }
 

@@ -3,6 +3,7 @@
 
 #include "python/device.h"
 #include "python/sharing.h"
+#include "python/workspace.h"
 
 #define MOST_SPARE 64
 
@@ -82,7 +83,10 @@ ndpy_array *ndpy_array_new(nd_device *device, nd_dtype dtype, int ndim, const in
     if (ndpy_check(nd_shape_bytes(ndim, shape, dtype, &nbytes)) < 0)
         return NULL;
     ndpy_array *self = allocate(device, dtype, ndim, shape, owner);
-    if (!self || !ndpy_array_if_ok(self, nd_storage_new(device, nbytes, &self->view.storage)))
+    if (!self)
+        return NULL;
+    nd_reserve *reserve = ndpy_reserve_for(&self->resource, owner);
+    if (!ndpy_array_if_ok(self, nd_storage_new_in(reserve, device, nbytes, &self->view.storage)))
         return NULL;
     self->view.storage->handles = 1;
     nd_strides_dense(ndim, shape, order, nd_dtype_size(dtype), self->view.strides);

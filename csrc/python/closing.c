@@ -70,6 +70,8 @@ static ndpy_manager *shut(ndpy_manager *manager, ndpy_manager *within, closing *
     manager->scope.closed = true;
     manager->closing_within = within;
     nd_member_close(&manager->resource.member);
+    if (manager->reserve)
+        nd_reserve_close(manager->reserve);
     if (manager->began < state->since)
         state->since = manager->began;
     return (ndpy_manager *)Py_NewRef(manager);
@@ -98,20 +100,6 @@ static void close_manager(ndpy_manager *top, closing *state) {
     }
 }
 
-bool ndpy_frame_is_in(PyFrameObject *frame, const char *name) {
-    static PyObject *key;
-    if (!key && !(key = PyUnicode_InternFromString("__name__"))) {
-        PyErr_Clear();
-        return false;
-    }
-    PyObject *globals = PyFrame_GetGlobals(frame);
-    PyObject *module = PyDict_GetItem(globals, key);
-    bool is_in =
-        module && PyUnicode_Check(module) && PyUnicode_CompareWithASCIIString(module, name) == 0;
-    Py_DECREF(globals);
-    return is_in;
-}
-
 /* The frame of the user's line that is closing something, as a new reference, or NULL. */
 static PyFrameObject *closing_frame(void) {
     PyFrameObject *frame = (PyFrameObject *)Py_XNewRef(PyEval_GetFrame());
@@ -123,14 +111,11 @@ static PyFrameObject *closing_frame(void) {
     return frame;
 }
 
-/* Finding the line takes longer than all the rest, so that is left until somebody asks. */
 static void close_from(PyFrameObject *frame, ndpy_resource *resource, closing *state) {
     if (ndpy_resource_is_closed(resource) || resource == &ndpy_root->resource)
         return;
-    if (frame && ndpy_resource_details(resource)) {
-        resource->details->closing_code = PyFrame_GetCode(frame);
-        resource->details->closing_instruction = PyFrame_GetLasti(frame);
-    }
+    if (frame && ndpy_resource_details(resource))
+        resource->details->closing = ndpy_place_of(frame);
     if (ndpy_is_manager((PyObject *)resource))
         close_manager((ndpy_manager *)resource, state);
     else
@@ -187,23 +172,32 @@ int ndpy_close_due(PyObject *resources) {
 
 /* The resource whose close() reached `self`: itself, or a manager above it. */
 static ndpy_resource *first_closed(ndpy_resource *self) {
-    while (!(self->details && self->details->closing_code) && self->member.scope &&
+    while (!(self->details && self->details->closing.code) && self->member.scope &&
            self->member.scope->closed)
         self = &ndpy_manager_of(self->member.scope)->resource;
     return self;
 }
 
 static PyObject *describe_line(const ndpy_resource *closed) {
-    PyCodeObject *code = closed->details ? closed->details->closing_code : NULL;
-    if (!code)
+    if (!closed->details || !closed->details->closing.code)
         return PyUnicode_FromString("");
-    return PyUnicode_FromFormat(" at %U:%d", code->co_filename,
-                                PyCode_Addr2Line(code, closed->details->closing_instruction));
+    PyObject *line = ndpy_place_text(&closed->details->closing);
+    if (line)
+        Py_SETREF(line, PyUnicode_FromFormat(" at %U", line));
+    return line;
+}
+
+/* Its number, if the resource is a cycle of a workspace; else 0. */
+static unsigned long long cycle_of(ndpy_resource *resource) {
+    return ndpy_is_manager((PyObject *)resource) ? ((ndpy_manager *)resource)->cycle : 0;
 }
 
 static PyObject *describe_closer(ndpy_resource *self, ndpy_resource *first) {
     if (first == self)
         return PyUnicode_FromString("");
+    unsigned long long cycle = cycle_of(first);
+    if (cycle)
+        first = (ndpy_resource *)ndpy_resource_manager(first);
     ndpy_resource *manager = (ndpy_resource *)ndpy_resource_manager(self);
     PyObject *inner = ndpy_resource_describe(manager);
     PyObject *outer = inner ? ndpy_resource_describe(first) : NULL;
@@ -212,15 +206,22 @@ static PyObject *describe_closer(ndpy_resource *self, ndpy_resource *first) {
         text = PyUnicode_FromFormat(" by %U", inner);
     else if (outer)
         text = PyUnicode_FromFormat(" by %U, itself closed by %U", inner, outer);
+    if (text && cycle)
+        Py_SETREF(text, PyUnicode_FromFormat("%U with the rest of generation %llu", text, cycle));
     Py_XDECREF(inner);
     Py_XDECREF(outer);
     return text;
 }
 
 static const char *advice_for(ndpy_resource *self, ndpy_resource *first) {
+    if (cycle_of(first))
+        return "To use it in a later cycle, call keep(...) of the workspace on it before then, or "
+               "give the workspace more `cycles`.";
     if (first != self)
         return "To use it after its manager m has closed, call m.keep(...) on it before then, or "
                "attach() it to a manager that lives longer.";
+    if (Py_IS_TYPE(self, &ndpy_WorkspaceType))
+        return "A workspace needs no close() between its cycles.";
     if (ndpy_is_manager((PyObject *)self))
         return "`with m:` closes m at its end; `with m.use():` keeps it open.";
     return "To keep it, do not call close() on it or on a resource that lists it, nor use either "

@@ -95,7 +95,7 @@ static entry *first_active(entry *self) {
 
 ndpy_manager *ndpy_current_manager(void) {
     entry *active = first_active(top_entry());
-    return active ? ndpy_manager_of(nd_scope_nearest_open(&active->manager->scope)) : NULL;
+    return active ? ndpy_manager_nearest_open(&active->manager->scope) : NULL;
 }
 
 nd_device *ndpy_current_device(void) {

@@ -4,7 +4,8 @@
 #include "engine/devices.h"
 #include "memory/pool.h"
 #include "python/arguments.h"
-#include "python/resource.h"
+#include "python/array.h"
+#include "python/dtypes.h"
 
 typedef struct {
     PyObject_HEAD
@@ -102,6 +103,30 @@ static PyObject *device_reduce(PyObject *self, PyObject *unused) {
     return Py_BuildValue("O(O)", &DeviceType, ((device_object *)self)->name);
 }
 
+/* The root owns it, which no cap and no closing concerns; its block is the current workspace's. */
+static PyObject *device_temp_space(PyObject *self, NDPY_PARAMETERS) {
+    static const ndpy_signature signature = {"temp_space", 2, 3, {"shape", "dtype", "host"}};
+    PyObject *values[3];
+    nd_shape shape;
+    nd_dtype dtype;
+    if (ndpy_parse(&signature, NDPY_ARGUMENTS, values) < 0 ||
+        ndpy_parse_shape(values[0], &shape) < 0 ||
+        ndpy_parse_dtype(values[1], ndpy_default_float(device_in(self)), &dtype) < 0)
+        return NULL;
+    bool on_host;
+    if (ndpy_parse_flag(values[2], false, &on_host) < 0)
+        return NULL;
+    nd_device *device = on_host ? nd_device_cpu() : device_in(self);
+    ndpy_array *array = ndpy_array_new(device, dtype, shape.ndim, shape.sizes, NULL, Py_None);
+    if (!array)
+        return NULL;
+    nd_storage *storage = array->view.storage;
+    nd_storage_retain(storage);
+    nd_status status = nd_engine_allocate(storage);
+    nd_storage_release(storage);
+    return (PyObject *)ndpy_array_if_ok(array, status);
+}
+
 static PyObject *get_name(PyObject *self, void *unused) {
     return device_str(self);
 }
@@ -127,6 +152,10 @@ static PyObject *get_memory_bytes(PyObject *self, void *unused) {
 }
 
 static PyMethodDef methods[] = {
+    NDPY_FUNCTION("temp_space", device_temp_space,
+                  "temp_space($self, /, shape, dtype, host=False)\n--\n\n"
+                  "Scratch space for a `with` block: an array of arbitrary values, on this\n"
+                  "device or on the host, whose memory is reused after the block."),
     {"__reduce__", device_reduce, METH_NOARGS, NULL},
     {0},
 };
@@ -157,9 +186,9 @@ static PyTypeObject DeviceType = {
     .tp_getset = attributes,
 };
 
-static PyObject *list_devices(PyObject *module, PyObject *unused) {
+static PyObject *device_list(int (*find)(nd_device *const **devices)) {
     nd_device *const *devices;
-    int count = nd_device_list(&devices);
+    int count = find(&devices);
     PyObject *list = PyList_New(count);
     for (int i = 0; list && i < count; i++) {
         PyObject *object = ndpy_device_object(devices[i]);
@@ -169,6 +198,14 @@ static PyObject *list_devices(PyObject *module, PyObject *unused) {
             Py_CLEAR(list);
     }
     return list;
+}
+
+static PyObject *list_devices(PyObject *module, PyObject *unused) {
+    return device_list(nd_device_list);
+}
+
+static PyObject *list_known_devices(PyObject *module, PyObject *unused) {
+    return device_list(nd_device_list_known);
 }
 
 static PyObject *default_device(PyObject *module, PyObject *unused) {
@@ -242,6 +279,7 @@ static PyMethodDef functions[] = {
     NDPY_FUNCTION("trim", trim,
                   "trim(device=None)\n--\n\n"
                   "Give a device's cached blocks back to the system, and restart `peak_bytes`."),
+    {"_known_devices", list_known_devices, METH_NOARGS, NULL},
     {"_opencl_problem", opencl_problem, METH_NOARGS, NULL},
     {"_clblast_problem", clblast_problem, METH_NOARGS, NULL},
     {0},

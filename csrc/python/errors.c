@@ -1,5 +1,5 @@
 /* The one place where a status becomes an exception. */
-#include "python/python.h"
+#include "python/census.h"
 
 PyObject *ndpy_ClosedError, *ndpy_DeviceError;
 
@@ -20,13 +20,14 @@ void *ndpy_raise(nd_status status) {
         [ND_ERR_TYPE] = PyExc_TypeError,
         [ND_ERR_INDEX] = PyExc_IndexError,
         [ND_ERR_OVERFLOW] = PyExc_OverflowError,
-        [ND_ERR_MEMORY] = PyExc_MemoryError,
         [ND_ERR_BUFFER] = PyExc_BufferError,
         [ND_ERR_CLOSED] = ndpy_ClosedError,
         [ND_ERR_DEVICE] = ndpy_DeviceError,
         [ND_ERR_GRADIENT] = PyExc_RuntimeError,
     };
-    if (status != ND_ERR_HOST)
+    if (status == ND_ERR_MEMORY)
+        ndpy_raise_memory_error();
+    else if (status != ND_ERR_HOST)
         PyErr_Format(types[status], "%s", nd_message()); /* which replaces bad UTF-8 */
     return NULL;
 }

@@ -4,7 +4,7 @@
  * slots and closures, and calls no property or iterator. It stops at what belongs to the whole
  * program and not to the object: classes, modules, frames and a function's globals. */
 #include "python/array.h"
-#include "python/manager.h"
+#include "python/workspace.h"
 
 typedef struct {
     PyObject *seen;    /* a set of identities */
@@ -96,22 +96,26 @@ static int move_up(ndpy_manager *manager, PyObject *const *resources, Py_ssize_t
         return -1;
     if (manager == ndpy_root)
         return 0;
-    nd_scope *parent = nd_scope_nearest_open(nd_scope_parent(&manager->scope));
+    ndpy_manager *parent = ndpy_manager_nearest_open(nd_scope_parent(&manager->scope));
+    nd_scope *inlet = ndpy_manager_inlet(parent);
+    if (!inlet)
+        return -1;
     bool refused = false;
     mark_managers(manager, resources, count, true);
     for (Py_ssize_t i = 0; i < count && !refused; i++) {
         ndpy_resource *resource = (ndpy_resource *)resources[i];
         if (!would_close(manager, resource))
             continue;
-        refused = parent->capped;
-        if (!refused)
-            nd_member_change_owner(&resource->member, parent);
+        refused = parent->scope.capped;
+        if (!refused) {
+            nd_member_change_owner(&resource->member, inlet);
+            ndpy_follow_owner(resource);
+        }
     }
     mark_managers(manager, resources, count, false);
-    if (refused)
-        return ndpy_manager_check_accepts(ndpy_manager_of(parent));
+    int result = refused ? ndpy_manager_check_accepts(parent) : 0;
     nd_scope_collect();
-    return 0;
+    return result;
 }
 
 PyObject *ndpy_manager_keep(PyObject *self, PyObject *object) {

@@ -1,9 +1,10 @@
-/* The NDManager type: making one, its blocks, and what it holds. Closing is in closing.c. */
+/* The NDManager type: making one, and its blocks. Closing is in closing.c, and what it holds in
+ * census.c. */
 #include "python/manager.h"
 
 #include "engine/devices.h"
+#include "memory/storage.h"
 #include "python/arguments.h"
-#include "python/buffer.h"
 #include "python/device.h"
 
 ndpy_manager *ndpy_root;
@@ -51,8 +52,8 @@ nd_device *ndpy_creation_device(PyObject *self, PyObject *device) {
     return ndpy_parse_device(device);
 }
 
-static ndpy_manager *allocate_manager(nd_device *device) {
-    ndpy_manager *manager = PyObject_New(ndpy_manager, &ndpy_ManagerType);
+static ndpy_manager *allocate_manager(PyTypeObject *type, nd_device *device) {
+    ndpy_manager *manager = PyObject_New(ndpy_manager, type);
     if (!manager)
         return NULL;
     *manager = (ndpy_manager){
@@ -63,20 +64,27 @@ static ndpy_manager *allocate_manager(nd_device *device) {
     return manager;
 }
 
+ndpy_manager *ndpy_manager_new(PyTypeObject *type, nd_device *device, nd_scope *above) {
+    ndpy_manager *manager = allocate_manager(type, device);
+    if (!manager)
+        return NULL;
+    nd_scope_init(&manager->scope, &manager->resource.member);
+    nd_member_join(&manager->resource.member, above);
+    return manager;
+}
+
 /* `parent` is NULL for the current manager. A cap does not keep sub-managers out. */
-static PyObject *make_manager(PyObject *device_argument, PyObject *name, PyObject *parent) {
+PyObject *ndpy_manager_make(PyTypeObject *type, PyObject *device_argument, PyObject *name,
+                            PyObject *parent) {
     if (parent && !ndpy_parse_manager(parent))
         return NULL;
     nd_device *device = ndpy_creation_device(parent, device_argument);
     if (!device || (parent && ndpy_resource_check_open((ndpy_resource *)parent) < 0))
         return NULL;
-    ndpy_manager *manager = allocate_manager(device);
-    if (!manager)
-        return NULL;
     ndpy_manager *above = parent ? (ndpy_manager *)parent : ndpy_current_manager();
-    nd_scope_init(&manager->scope, &manager->resource.member);
-    nd_member_join(&manager->resource.member, above ? &above->scope : &ndpy_root->scope);
-    if (ndpy_resource_set_name(&manager->resource, name) < 0)
+    nd_scope *scope = ndpy_manager_inlet(above ? above : ndpy_root);
+    ndpy_manager *manager = scope ? ndpy_manager_new(type, device, scope) : NULL;
+    if (manager && ndpy_resource_set_name(&manager->resource, name) < 0)
         Py_CLEAR(manager);
     return (PyObject *)manager;
 }
@@ -87,7 +95,7 @@ static PyObject *manager_call(PyObject *type, PyObject *const *args, size_t narg
     PyObject *values[3];
     if (ndpy_parse(&signature, args, PyVectorcall_NARGS(nargsf), kwnames, values) < 0)
         return NULL;
-    return make_manager(values[0], values[1], values[2]);
+    return ndpy_manager_make(&ndpy_ManagerType, values[0], values[1], values[2]);
 }
 
 static PyObject *manager_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
@@ -99,7 +107,7 @@ static PyObject *manager_sub_manager(PyObject *self, NDPY_PARAMETERS) {
     PyObject *values[2];
     if (ndpy_parse(&signature, NDPY_ARGUMENTS, values) < 0)
         return NULL;
-    return make_manager(values[0], values[1], self);
+    return ndpy_manager_make(&ndpy_ManagerType, values[0], values[1], self);
 }
 
 static PyObject *manager_repr(PyObject *self) {
@@ -187,92 +195,6 @@ static PyObject *manager_cap(PyObject *self, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
-/* Visits all that is below `top`, each manager before its members. Nothing may change meanwhile. */
-static int visit_tree(ndpy_manager *top, int (*visit)(PyObject *resource, int64_t depth, void *),
-                      void *argument) {
-    nd_scope *scope = &top->scope;
-    nd_member *member = nd_scope_first(scope);
-    for (int64_t depth = 1; member || depth > 1;) {
-        if (!member) {
-            member = nd_scope_next(nd_scope_parent(scope), scope->self);
-            scope = nd_scope_parent(scope);
-            depth--;
-            continue;
-        }
-        PyObject *resource = (PyObject *)ndpy_resource_of(member);
-        if (Py_REFCNT(resource) > 0 && visit(resource, depth, argument) < 0)
-            return -1;
-        if (ndpy_is_manager(resource)) {
-            scope = &((ndpy_manager *)resource)->scope;
-            member = nd_scope_first(scope);
-            depth++;
-        } else {
-            member = nd_scope_next(scope, member);
-        }
-    }
-    return 0;
-}
-
-static int append_array(PyObject *resource, int64_t depth, void *arrays) {
-    return ndpy_is_array(resource) ? PyList_Append(arrays, resource) : 0;
-}
-
-static PyObject *manager_arrays(PyObject *self, PyObject *unused) {
-    PyObject *arrays = PyList_New(0);
-    if (arrays && visit_tree((ndpy_manager *)self, append_array, arrays) < 0)
-        Py_CLEAR(arrays);
-    return arrays;
-}
-
-typedef struct {
-    PyObject *seen; /* the storage that has been counted */
-    int64_t bytes;
-    PyObject *rows; /* for dump(), or NULL */
-} census;
-
-static int append_integer(PyObject *list, int64_t value) {
-    PyObject *integer = PyLong_FromLongLong(value);
-    int result = integer ? PyList_Append(list, integer) : -1;
-    Py_XDECREF(integer);
-    return result;
-}
-
-/* The rows are flat because making a tuple could start the garbage collector. */
-static int count_bytes(PyObject *resource, int64_t depth, void *argument) {
-    census *state = argument;
-    const nd_view *view = ndpy_view_of(resource);
-    int is_new = view && view->storage ? ndpy_see(state->seen, view->storage) : 0;
-    int64_t bytes = is_new > 0 ? view->storage->nbytes : 0;
-    state->bytes += bytes;
-    if (is_new < 0 || !state->rows)
-        return is_new;
-    if (PyList_Append(state->rows, resource) < 0 || append_integer(state->rows, depth) < 0)
-        return -1;
-    return append_integer(state->rows, bytes);
-}
-
-/* The bytes of all storage below `self`, or -1. */
-static int64_t take_census(PyObject *self, PyObject *rows) {
-    census state = {.seen = PySet_New(NULL), .rows = rows};
-    int result = state.seen ? visit_tree((ndpy_manager *)self, count_bytes, &state) : -1;
-    Py_XDECREF(state.seen);
-    return result < 0 ? -1 : state.bytes;
-}
-
-static PyObject *manager_dump(PyObject *self, PyObject *unused) {
-    PyObject *rows = Py_BuildValue("[Oii]", self, 0, 0);
-    PyObject *text = NULL;
-    if (rows && take_census(self, rows) >= 0)
-        text = ndpy_call_python("ndres._resources", "format_tree", &rows, 1, NULL);
-    Py_XDECREF(rows);
-    return text;
-}
-
-static PyObject *get_live_bytes(PyObject *self, void *unused) {
-    int64_t bytes = take_census(self, NULL);
-    return bytes < 0 ? NULL : PyLong_FromLongLong(bytes);
-}
-
 static PyObject *get_device(PyObject *self, void *unused) {
     nd_device *device = device_of((ndpy_manager *)self);
     return device ? ndpy_device_object(device) : NULL;
@@ -303,12 +225,6 @@ static PyMethodDef methods[] = {
      "cap($self, /)\n--\n\n"
      "From now on, raise ValueError when something is created in or attached to\n"
      "this manager. Sub-managers and loans still work."},
-    {"arrays", manager_arrays, METH_NOARGS,
-     "arrays($self, /)\n--\n\nA list of the arrays that it and its sub-managers hold."},
-    {"resource_arrays", manager_arrays, METH_NOARGS,
-     "resource_arrays($self, /)\n--\n\nThe same as arrays()."},
-    {"dump", manager_dump, METH_NOARGS,
-     "dump($self, /)\n--\n\nWhat it holds, as the text of a tree with bytes."},
     {0},
 };
 
@@ -316,10 +232,6 @@ static PyGetSetDef attributes[] = {
     {"device", get_device, NULL, "The device on which it creates arrays.", NULL},
     {"parent", get_parent, NULL, "The manager that holds this one; None for the root.", NULL},
     {"capped", get_capped, NULL, "Whether cap() has been called.", NULL},
-    {"live_bytes", get_live_bytes, NULL,
-     "The bytes behind the arrays and buffers that it and its sub-managers hold,\n"
-     "computed yet or not. Views of one block count once.",
-     NULL},
     {0},
 };
 
@@ -343,7 +255,7 @@ PyTypeObject ndpy_ManagerType = {
 int ndpy_manager_init(PyObject *module) {
     nd_scope_host = (nd_scope_hooks){retain_scope, release_scope};
     if (PyType_Ready(&UseType) < 0 || PyModule_AddType(module, &ndpy_ManagerType) < 0 ||
-        !(ndpy_root = allocate_manager(NULL)))
+        !(ndpy_root = allocate_manager(&ndpy_ManagerType, NULL)))
         return -1;
     nd_scope_init_root(&ndpy_root->scope, &ndpy_root->resource.member);
     PyObject *name = PyUnicode_FromString("root");

@@ -6,6 +6,7 @@
 #include "python/buffer.h"
 #include "python/device.h"
 #include "python/sharing.h"
+#include "python/workspace.h"
 
 static int add_descriptor(PyTypeObject *type, const char *name, PyObject *descriptor) {
     int result = descriptor ? PyDict_SetItemString(type->tp_dict, name, descriptor) : -1;
@@ -114,7 +115,7 @@ PyMODINIT_FUNC PyInit__core(void) {
     for (int i = 0; module && i < ND_COUNT(steps); i++)
         if (steps[i](module) < 0)
             Py_CLEAR(module);
-    if (module && ndpy_hooks_init() < 0)
+    if (module && (ndpy_workspace_init(module) < 0 || ndpy_hooks_init() < 0))
         Py_CLEAR(module);
     return module;
 }

@@ -5,6 +5,7 @@
  * code: whoever walks a list passes over members whose reference count is zero. */
 #include "python/arguments.h"
 #include "python/buffer.h"
+#include "python/census.h"
 #include "python/manager.h"
 
 static ndpy_manager *choose_manager(PyObject *owner) {
@@ -16,20 +17,28 @@ static ndpy_manager *choose_manager(PyObject *owner) {
     if (current)
         return current;
     if (owner && (ndpy_is_array(owner) || ndpy_is_resource(owner)))
-        return ndpy_manager_of(nd_scope_nearest_open(((ndpy_resource *)owner)->member.scope));
+        return ndpy_manager_nearest_open(((ndpy_resource *)owner)->member.scope);
     return ndpy_root;
+}
+
+static nd_scope *admitting_scope(ndpy_manager *manager) {
+    bool refuses =
+        manager->scope.closed || (manager->scope.capped && !ndpy_caller_leaves_no_array());
+    return refuses && ndpy_manager_check_accepts(manager) < 0 ? NULL : ndpy_manager_inlet(manager);
 }
 
 int ndpy_resource_begin(ndpy_resource *self, const ndpy_resource_kind *kind, PyObject *owner) {
     self->kind = kind;
     self->weak_references = NULL;
     self->details = NULL;
-    ndpy_manager *manager = choose_manager(owner);
-    if (manager->scope.closed || manager->scope.capped) {
+    nd_scope *scope = admitting_scope(choose_manager(owner));
+    if (!scope) {
         self->member = (nd_member){0};
-        return ndpy_manager_check_accepts(manager);
+        return -1;
     }
-    nd_member_join(&self->member, &manager->scope);
+    nd_member_join(&self->member, scope);
+    if (ndpy_tracing && ndpy_resource_details(self))
+        self->details->origin = ndpy_users_place();
     return 0;
 }
 
@@ -39,7 +48,8 @@ void ndpy_resource_end(ndpy_resource *self) {
         PyObject_ClearWeakRefs((PyObject *)self);
     if (self->details) {
         Py_XDECREF(self->details->name);
-        Py_XDECREF(self->details->closing_code);
+        Py_XDECREF(self->details->origin.code);
+        Py_XDECREF(self->details->closing.code);
         PyMem_Free(self->details);
         self->details = NULL;
     }
@@ -47,7 +57,7 @@ void ndpy_resource_end(ndpy_resource *self) {
 }
 
 PyObject *ndpy_resource_manager(ndpy_resource *self) {
-    return self->member.scope ? (PyObject *)ndpy_manager_of(self->member.scope) : Py_None;
+    return self->member.scope ? (PyObject *)ndpy_manager_known_as(self->member.scope) : Py_None;
 }
 
 ndpy_details *ndpy_resource_details(ndpy_resource *self) {
@@ -172,11 +182,11 @@ static PyObject *resource_new(PyTypeObject *type, PyObject *args, PyObject *keyw
     if (self && ndpy_resource_begin((ndpy_resource *)self, &composite_kind, Py_None) < 0)
         Py_CLEAR(self);
     /* A subclass's __del__ sees the object even if it is refused, so it starts out in the root. */
-    ndpy_manager *manager = choose_manager(NULL);
-    if (self && ndpy_manager_check_accepts(manager) < 0)
+    nd_scope *scope = self ? admitting_scope(choose_manager(NULL)) : NULL;
+    if (scope)
+        nd_member_move(&((ndpy_resource *)self)->member, scope);
+    else
         Py_CLEAR(self);
-    if (self)
-        nd_member_move(&((ndpy_resource *)self)->member, &manager->scope);
     return self;
 }
 
@@ -192,9 +202,11 @@ static int resource_init(PyObject *object, PyObject *args, PyObject *keywords) {
     if (owner == Py_None)
         return 0;
     ndpy_manager *manager = ndpy_parse_manager(owner);
-    if (!manager || ndpy_resource_check_open(self) < 0 || ndpy_manager_check_accepts(manager) < 0)
+    nd_scope *scope =
+        manager && ndpy_resource_check_open(self) == 0 ? admitting_scope(manager) : NULL;
+    if (!scope)
         return -1;
-    nd_member_move(&self->member, &manager->scope);
+    nd_member_move(&self->member, scope);
     nd_scope_collect();
     return 0;
 }
@@ -306,7 +318,7 @@ PyTypeObject ndpy_ResourceType = {
 
 int ndpy_resources_init(PyObject *module) {
     if (PyModule_AddType(module, &ndpy_ResourceType) < 0 || ndpy_transfer_init() < 0 ||
-        ndpy_current_init() < 0)
+        ndpy_current_init() < 0 || ndpy_manager_init(module) < 0)
         return -1;
-    return ndpy_manager_init(module);
+    return ndpy_census_init(module);
 }

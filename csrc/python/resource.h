@@ -1,7 +1,7 @@
 /* NDResource, the base of everything that a manager can own, and NDManager. */
 #pragma once
 
-#include "python/python.h"
+#include "python/frames.h"
 
 #include "memory/scope.h"
 #include "model/device.h"
@@ -18,12 +18,11 @@ typedef struct {
 
 /* What most resources never need. */
 typedef struct {
-    PyObject *name; /* an exact str, or NULL */
-    uint64_t uid;   /* 0 until it is asked for */
-    /* Where its own close() was called; NULL if it is open or a manager closed it. */
-    PyCodeObject *closing_code;
-    int closing_instruction;
-    bool closes_alone; /* its manager, or a resource that lists it, is calling its close() */
+    PyObject *name;     /* an exact str, or NULL */
+    uint64_t uid;       /* 0 until it is asked for */
+    ndpy_place origin;  /* where it was made, if tracing was on */
+    ndpy_place closing; /* where its own close() was called; none if a manager closed it */
+    bool closes_alone;  /* its manager, or a resource that lists it, is calling its close() */
 } ndpy_details;
 
 struct ndpy_resource {
@@ -34,7 +33,7 @@ struct ndpy_resource {
     ndpy_details *details;
 };
 
-extern PyTypeObject ndpy_ResourceType, ndpy_ManagerType;
+extern PyTypeObject ndpy_ResourceType, ndpy_ManagerType, ndpy_WorkspaceType;
 
 /* Adds NDResource, NDManager and what goes with them to the module. */
 int ndpy_resources_init(PyObject *module);
@@ -46,8 +45,9 @@ int ndpy_resources_init(PyObject *module);
  *   `owner` is Py_None            the root, which never refuses: for temporaries
  *   anything else, or NULL        the current manager; outside any block, the root
  *
- * Raises if that manager is closed or capped; the resource can then still be deallocated. Keeps the
- * GIL and runs no user code. This is on the path of every operation. */
+ * Raises if that manager is closed or capped; the resource can then still be deallocated. A cap
+ * lets in the temporaries of ndres's own functions that return no array. Keeps the GIL and runs no
+ * user code. This is on the path of every operation. */
 int ndpy_resource_begin(ndpy_resource *self, const ndpy_resource_kind *kind, PyObject *owner);
 
 /* The first step of tp_dealloc: leaves the manager, clears weak references and releases the fields
@@ -120,9 +120,6 @@ PyObject *ndpy_resource_close(PyObject *self, PyObject *unused);
 
 /* Closes those in a list of resources that have come back to a closed owner. */
 int ndpy_close_due(PyObject *resources);
-
-/* Whether a frame runs code of the module `name`. */
-bool ndpy_frame_is_in(PyFrameObject *frame, const char *name);
 
 /* transfer.c */
 

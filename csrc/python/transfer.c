@@ -1,6 +1,6 @@
 /* attach, temp_attach and detach. Each gathers the resource's parts, which runs user code, then
  * checks all of them, and only then moves any: a refusal changes nothing. */
-#include "python/manager.h"
+#include "python/workspace.h"
 
 /* What temp_attach returns. Dropping it does not end the loan. */
 typedef struct {
@@ -37,11 +37,14 @@ static PyObject *resource_attach(PyObject *self, PyObject *manager) {
         return NULL;
     bool allowed = ndpy_add_parts(resources) == 0 && ndpy_manager_check_accepts(target) == 0 &&
                    check_movable(resources, target) == 0;
-    for (Py_ssize_t i = 0; allowed && i < PyList_GET_SIZE(resources); i++)
-        nd_member_move(member_at(resources, i), &target->scope);
+    nd_scope *inlet = allowed ? ndpy_manager_inlet(target) : NULL;
+    for (Py_ssize_t i = 0; inlet && i < PyList_GET_SIZE(resources); i++) {
+        nd_member_move(member_at(resources, i), inlet);
+        ndpy_follow_owner(ndpy_resource_of(member_at(resources, i)));
+    }
     Py_DECREF(resources);
     nd_scope_collect();
-    return allowed ? Py_NewRef(self) : NULL;
+    return inlet ? Py_NewRef(self) : NULL;
 }
 
 static PyObject *resource_detach(PyObject *self, PyObject *unused) {
@@ -55,6 +58,12 @@ static void give_all_back(loan_object *loan) {
         nd_member_end_loan(member_at(loan->resources, i), loan->ticket);
 }
 
+/* A loan from one cycle of a workspace to a later one would let an array outlive its own. */
+static bool is_with(const nd_member *member, const ndpy_manager *manager) {
+    return ndpy_manager_known_as(member->scope) == manager ||
+           ndpy_manager_known_as(nd_member_owner(member)) == manager;
+}
+
 PyObject *ndpy_lend(PyObject *resources, PyObject *manager) {
     static uint64_t last_ticket;
     ndpy_manager *target = ndpy_parse_manager(manager);
@@ -64,14 +73,18 @@ PyObject *ndpy_lend(PyObject *resources, PyObject *manager) {
     loan->resources = Py_NewRef(resources);
     loan->ticket = ++last_ticket;
     PyObject_GC_Track(loan);
-    if (ndpy_add_parts(resources) < 0 || ndpy_resource_check_open(&target->resource) < 0 ||
-        check_movable(resources, target) < 0) {
+    bool allowed = ndpy_add_parts(resources) == 0 &&
+                   ndpy_resource_check_open(&target->resource) == 0 &&
+                   check_movable(resources, target) == 0;
+    nd_scope *inlet = allowed ? ndpy_manager_inlet(target) : NULL;
+    if (!inlet) {
         Py_DECREF(loan);
         return NULL;
     }
     nd_status status = ND_OK;
     for (Py_ssize_t i = 0; status == ND_OK && i < PyList_GET_SIZE(resources); i++)
-        status = nd_member_lend(member_at(resources, i), &target->scope, loan->ticket);
+        if (!is_with(member_at(resources, i), target))
+            status = nd_member_lend(member_at(resources, i), inlet, loan->ticket);
     if (status != ND_OK) {
         give_all_back(loan);
         ndpy_raise(status);
