@@ -103,6 +103,10 @@ static void define_instance(nd_code *code, nd_dtype dtype, int width, nd_text *s
                 helpers & ND_HELPERS_SUM ? ND_SOURCE_SUM : "",
                 calls_vector_math ? ND_SOURCE_VECTOR_MATH : "",
                 calls_functions ? scalar_functions[column] : "");
+    if (helpers & (ND_HELPERS_SOURCES | ND_HELPERS_SAMPLERS))
+        nd_text_add(source, "%s%s",
+                    ND_SOURCE_DRAWS_DIALECT ND_SOURCE_SCALAR_SOURCES ND_SOURCE_DRAWS,
+                    helpers & ND_HELPERS_SAMPLERS ? ND_SOURCE_SCALAR_SAMPLERS : "");
     for (int op = 0; op < ND_OP_COUNT; op++)
         if (ops[op])
             define_op(code, op, dtype, width, source);

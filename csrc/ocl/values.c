@@ -81,6 +81,30 @@ nd_value nd_value_apply(nd_code *code, nd_opcode op, const nd_value *arguments) 
     return (nd_value){call, nd_op_result_dtype(op, dtype), width};
 }
 
+/* The functions of draws take and give their integers unsigned. One that has no use for reals is
+ * taken from the instance for float32, which every device has. */
+nd_value nd_value_draw(nd_code *code, nd_draw draw, nd_dtype result, const nd_value *arguments) {
+    const nd_draw_info *info = &nd_draws[draw];
+    nd_dtype instance = result == ND_INT64 ? ND_FLOAT32 : result;
+    int width = 1;
+    for (int i = 0; i < info->arity; i++)
+        width = (int)nd_max(width, arguments[i].width);
+    const char *list = "";
+    for (int i = 0; i < info->arity; i++) {
+        nd_dtype dtype = arguments[i].dtype == ND_INT64 ? ND_UINT64 : arguments[i].dtype;
+        instance = dtype == ND_UINT64 ? instance : dtype;
+        list = nd_code_phrase(code, "%s%sas_%s(%s)", list, i ? ", " : "",
+                              nd_code_type(code, dtype, width),
+                              nd_value_widen(code, arguments[i], width).text);
+    }
+    bool is_source = nd_draw_is_source(draw);
+    const char *name = nd_code_phrase(code, "%s%s", is_source ? "source_" : "", info->name);
+    const char *function = nd_code_helper(
+        code, is_source ? ND_HELPERS_SOURCES : ND_HELPERS_SAMPLERS, name, instance, width);
+    const char *type = nd_code_type(code, result, width);
+    return (nd_value){nd_code_phrase(code, "as_%s(%s(%s))", type, function, list), result, width};
+}
+
 /* Calls a function of convert.cl, as instantiated for the dtype `instance`. */
 static nd_value convert_by(nd_code *code, const char *name, nd_dtype instance, nd_value value,
                            nd_dtype dtype) {

@@ -4,6 +4,7 @@
  * a vector of its two parts. Helpers are instantiated for each dtype and width that uses them. */
 #pragma once
 
+#include "model/draws.h"
 #include "model/ops.h"
 #include "ocl/text.h"
 
@@ -20,6 +21,8 @@ typedef enum {
     ND_HELPERS_ACCESS = 1,
     ND_HELPERS_CONVERT = 2,
     ND_HELPERS_SUM = 4,
+    ND_HELPERS_SOURCES = 8,
+    ND_HELPERS_SAMPLERS = 16,
 } nd_helpers;
 
 /* Starts as all zeros. */
@@ -56,6 +59,8 @@ nd_value nd_value_widen(nd_code *code, nd_value value, int width);
 /* Arguments of one lane are widened to match the others. */
 nd_value nd_value_apply(nd_code *code, nd_opcode op, const nd_value *arguments);
 #define ND_APPLY(code, id, ...) nd_value_apply(code, ND_OP_##id, (nd_value[]){__VA_ARGS__})
+
+nd_value nd_value_draw(nd_code *code, nd_draw draw, nd_dtype result, const nd_value *arguments);
 
 nd_value nd_value_cast(nd_code *code, nd_value value, nd_dtype dtype);
 

@@ -1,0 +1,12 @@
+/* What scalar_sources.inc and scalar_samplers.inc need beyond dialect.cl. */
+#define WIDE V(ulong)
+#define WIDE_K(x) ((WIDE)((ulong)(x)))
+#define SELECT(truth, a, b) ((truth) ? (a) : (b))
+#define PRODUCT(a, b) (((a)&LOW_WORD) * ((b)&LOW_WORD))
+#define TO_REAL(a) CONVERT(T, a)
+#define TO_WIDE(a) AS(WIDE, CONVERT(V(long), a))
+#define AS_SIGNED(a) AS(V(long), a)
+#define NARROW(a) CONVERT(UNSIGNED, (a) >> (64 - BITS))
+#define SQRT(a) sqrt(a)
+#define FLOOR(a) floor(a)
+#define UNROLLED _Pragma("unroll")
