@@ -1,0 +1,247 @@
+"""Permutations, choices and multinomial counts, composed of draws, sorts and gathers.
+
+An order comes from sorting 64 random bits for each element, and a weighted choice from integer
+weights, so both are the same on every device.
+"""
+
+import math
+import operator
+from collections.abc import MutableSequence
+from typing import Any
+
+import numpy as np
+
+from ndres import _core
+from ndres._core import NDArray, _RandomStream
+from ndres._draws import (
+    BINOMIAL,
+    BITS,
+    BOUNDED,
+    EXPONENTIAL,
+    Size,
+    anywhere,
+    chance,
+    everywhere,
+    real,
+    trials,
+)
+from ndres._scans import cumsum
+from ndres._selecting import flatnonzero, take_along_axis
+from ndres._sets import union1d, unique
+from ndres._sorting import argsort, searchsorted, sort, topk
+from ndres._support import (
+    Operand,
+    along,
+    axis_index,
+    beside,
+    cast,
+    default_float,
+    integers,
+    on_host,
+    positions,
+    result,
+)
+
+WEIGHT_OF_ONE = 2.0**62
+
+# Up to this size, and for a large share of any population, a sample is a permutation cut short.
+SMALL_POPULATION = 2048
+
+
+def _order(rng: _RandomStream, length: int, like: Any = None) -> NDArray:
+    keys = rng._draw(BITS, length, like=like)
+    if length <= SMALL_POPULATION or not on_host(keys):
+        return argsort(keys)
+    # NumPy sorts values several times faster than indices, so each key's low bits give way to its
+    # index. They are looked up again for the few keys that the other bits do not tell apart.
+    low_bits = (1 << (length - 1).bit_length()) - 1
+    packed = keys & ~low_bits | positions(keys, length)
+    packed.sort()
+    order = packed & low_bits
+    tied = flatnonzero((packed[1:] ^ packed[:-1]) & ~low_bits == 0)
+    if tied.size:
+        tied = union1d(tied, tied + 1)
+        order[tied] = order[tied][argsort(keys[order[tied]])]
+    return _core._below(order, length)
+
+
+def _as_population(x: Operand) -> Any:
+    return x if isinstance(x, NDArray) else np.asarray(x)
+
+
+def _pick(population: Any, indices: NDArray, axis: int) -> Any:
+    """Python objects and text, which no device holds, are left to NumPy."""
+    if type(population) is np.ndarray:
+        if population.dtype.kind in "OSUTMm" or population.dtype.names:
+            return population.take(np.asarray(indices), axis)
+        if population.size > 4 * indices.size:  # upload only what was picked
+            return result(beside(population.take(np.asarray(indices), axis), indices))
+        population = beside(population, indices)
+    return population[along(axis, _core._below(indices, population.shape[axis]))]
+
+
+def permutation(rng: _RandomStream, x: Operand, axis: int) -> Any:
+    if isinstance(x, int | np.integer):
+        return _order(rng, max(int(x), 0))
+    x = _as_population(x)
+    axis = axis_index(axis, x.ndim)
+    return _pick(x, _order(rng, x.shape[axis], x), axis)
+
+
+def permuted(rng: _RandomStream, x: Operand, axis: int | None) -> NDArray:
+    keys = rng._draw(BITS, np.shape(x), like=x)
+    array = beside(x, keys)
+    if axis is None:
+        return array.reshape(-1)[argsort(keys.reshape(-1))].reshape(array.shape)
+    return take_along_axis(array, argsort(keys, axis=axis), axis)
+
+
+def shuffle(rng: _RandomStream, x: Any, axis: int) -> None:
+    if isinstance(x, NDArray):
+        x[...] = permutation(rng, x, axis)
+    elif isinstance(x, np.ndarray):
+        x[...] = x.take(np.asarray(_order(rng, x.shape[axis_index(axis, x.ndim)])), axis)
+    elif not isinstance(x, MutableSequence):
+        raise TypeError(f"shuffle needs an array or a mutable sequence, not {type(x).__name__}")
+    elif axis != 0:
+        raise NotImplementedError("Axis argument is only supported on arrays")
+    else:
+        items = list(x)
+        for place, source in enumerate(_order(rng, len(items)).tolist()):
+            x[place] = items[source]
+
+
+def _distinct(rng: _RandomStream, length: int, count: int, like: Any) -> NDArray:
+    """`count` different numbers below `length`, in random order."""
+    if length <= max(SMALL_POPULATION, 4 * count):
+        return _order(rng, length, like)[:count].copy()
+    # The first appearances in a run of independent draws are such a sample.
+    spare = 8 + count * count // length * 2
+    run = rng._draw(BOUNDED, count + spare, first=length - 1, like=like)
+    while len(firsts := unique(run, return_index=True)[1]) < count:
+        run = _core.concatenate([run, rng._draw(BOUNDED, spare, first=length - 1, like=run)])
+    return run[sort(firsts)[:count]]
+
+
+def _rounding_of(given: Operand) -> float:
+    """The relative precision of probabilities as they were given."""
+    dtype = getattr(given, "dtype", _core.float64)
+    if dtype == _core.bfloat16:
+        return 2.0**-7
+    return float(np.finfo(dtype if dtype.kind == "f" else np.float64).eps)
+
+
+def _probabilities(given: Operand, length: int) -> Any:
+    p = real(given)
+    if np.ndim(p) != 1:
+        raise ValueError("p must be 1-dimensional")
+    if len(p) != length:
+        raise ValueError("a and p must have same size")
+    if type(p) is NDArray:
+        p = cast(p, default_float(p.device))
+    total = p.sum()
+    if not everywhere(p >= 0):
+        problem = "contain NaN" if total != total else "are not non-negative"
+        raise ValueError(f"Probabilities {problem}")
+    if abs(total - 1) > math.sqrt(max(_rounding_of(given), _rounding_of(p))):
+        raise ValueError("Probabilities do not sum to 1")
+    return p
+
+
+def _weighted(rng: _RandomStream, p: Any, shape: tuple[int, ...], like: Any) -> NDArray:
+    weights = (p * WEIGHT_OF_ONE).astype(np.int64)
+    if type(p) is NDArray:
+        ends = cumsum(weights)
+        spots = rng._draw(BOUNDED, shape, first=ends[-1] - 1, like=like)
+    else:
+        ends = weights.cumsum()
+        spots = rng._draw(BOUNDED, shape, first=int(ends[-1]) - 1, like=like)
+    return searchsorted(beside(ends, spots), spots, "right")
+
+
+def _weighted_distinct(rng: _RandomStream, p: Any, count: int, like: Any) -> NDArray:
+    """A race of exponential clocks ends in the order of drawing one by one without replacement."""
+    if (p > 0).sum() < count:
+        raise ValueError("Fewer non-zero entries in p than size")
+    times = rng._draw(EXPONENTIAL, len(p), like=p if type(p) is NDArray else like)
+    # As logarithms, since a chance may be too small for the device's floats, or for a quotient.
+    with np.errstate(divide="ignore"):
+        logarithms = beside(np.log(p).astype(times.dtype), times)
+    return topk(_core.log(times) - logarithms, count, largest=False).indices
+
+
+def choice(rng: _RandomStream, a: Operand, size: Size, replace: bool, p: Operand, axis: int) -> Any:
+    shape = () if size is None else integers(size)
+    if min(shape, default=0) < 0:
+        raise ValueError("negative dimensions are not allowed")
+    count = math.prod(shape)
+    population = None if type(a) is int else _as_population(a)
+    if population is None or population.ndim == 0:
+        try:
+            population, length = None, operator.index(a)
+        except TypeError:
+            raise ValueError(f"a must be a sequence or an integer, not {type(a)}") from None
+        if length <= 0 and count:
+            raise ValueError("a must be a positive integer unless no samples are taken")
+    else:
+        axis = axis_index(axis, population.ndim)
+        length = population.shape[axis]
+        if length == 0 and count:
+            raise ValueError("a cannot be empty unless no samples are taken")
+    if p is not None:
+        p = _probabilities(p, length)
+
+    if count == 0 or (replace and p is None):
+        indices = rng._draw(BOUNDED, shape, first=max(length - 1, 0), like=a)
+    elif replace:
+        indices = _weighted(rng, p, shape, a)
+    elif count > length:
+        raise ValueError("Cannot take a larger sample than population when replace is False")
+    elif p is None:
+        indices = _distinct(rng, length, count, a).reshape(shape)
+    else:
+        indices = _weighted_distinct(rng, p, count, a).reshape(shape)
+    return result(indices) if population is None else _pick(population, result(indices), axis)
+
+
+def _masses(pvals: Operand) -> Any:
+    """A copy in which the last of each row is what the others leave, as NumPy has it."""
+    masses = chance(pvals, "pvals")
+    if np.ndim(masses) == 0 or masses.shape[-1] == 0:
+        raise ValueError("pvals must have at least 1 dimension, and its last must not be empty")
+    masses = masses.astype(default_float(masses.device) if type(masses) is NDArray else float)
+    rest = 1 - masses[..., :-1].sum(axis=-1)
+    if anywhere(rest < -max(1e-12, 8 * _rounding_of(pvals), 8 * _rounding_of(masses))):
+        raise ValueError("sum(pvals[:-1]) > 1.0")
+    masses[..., -1] = rest * (rest > 0)
+    return masses
+
+
+def multinomial(rng: _RandomStream, n: Operand, pvals: Operand, size: Size) -> NDArray:
+    """Folds the upper half of the outcomes onto the lower until one is left, and then undoes the
+    folds, with a binomial draw for what each upper half gets."""
+    n, masses = trials(n), _masses(pvals)
+    batch = np.broadcast_shapes(np.shape(n), masses.shape[:-1])
+    shape = batch if size is None else integers(size)
+    if shape != batch and np.broadcast_shapes(shape, batch) != shape:
+        raise ValueError(f"Output size {shape} is not compatible with the inputs' shape {batch}")
+
+    outcomes = end = masses.shape[-1]
+    folds = []
+    while end > 1:
+        start = (end + 1) // 2
+        upper, lower = masses[..., start:end], masses[..., : end - start]
+        total = lower + upper
+        folds.append((start, end, upper / (total + (total == 0))))
+        lower[...] = total
+        end = start
+
+    anchor = rng._draw(BITS, 0, like=masses if type(masses) is NDArray else n)
+    counts = _core._new(anchor, (*shape, outcomes), _core.int64, "C")
+    counts[..., 0] = n
+    for start, end, share in reversed(folds):
+        lower = counts[..., : end - start]
+        moved = rng._draw(BINOMIAL, first=lower, second=share)
+        lower -= moved
+        counts[..., start:end] = moved
+    return counts
