@@ -7,12 +7,12 @@
 #define DEFINED_NO 0U
 #define DEFINED_IS(expression) 1U
 #define DEFINED_LIB(function) 1U
-#define KINDS(b, i, f, c, ...)                                                                     \
+#define KINDS(b, i, f, c)                                                                          \
     ((b) << ND_KIND_BOOL | (i) << ND_KIND_UNSIGNED | (i) << ND_KIND_SIGNED |                       \
      (f) << ND_KIND_FLOAT | (c) << ND_KIND_COMPLEX)
 
 const nd_op_info nd_ops[ND_OP_COUNT] = {
-#define ND_OP(id, name, numpy_name, arity, rule, cost, b, i, f, c)                                 \
+#define ND_OP(id, name, numpy_name, arity, rule, cost, b, i, f, c, ...)                            \
     {#name,          #numpy_name, arity,                                                           \
      ND_RULE_##rule, cost,        KINDS(DEFINED_##b, DEFINED_##i, DEFINED_##f, DEFINED_##c)},
 #include "model/ops.def"
