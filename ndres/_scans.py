@@ -53,8 +53,10 @@ def scan(name: str, x: NDArray, axis: int, dtype: DTypeLike) -> NDArray:
         return new(x, x.shape, dtype)
     x = widened(cast(x, dtype))
     if on_host(x):
-        results = _core._new(x, x.shape, None, "K")
-        by_numpy(getattr(np, name).accumulate, x, axis, x.dtype, results)
+        results = _core._scan(name, x, axis)
+        if results is None:
+            out = _core._new(x, x.shape, None, "K")
+            results = by_numpy(getattr(np, name).accumulate, x, axis, x.dtype, out)
     elif x.dtype.char in "dD" and not x.device.has_float64:
         accumulate = getattr(np, name).accumulate
         results = _fallback.run(f"{name}.accumulate", accumulate, (x, axis), {})

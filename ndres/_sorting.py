@@ -242,6 +242,17 @@ def _top_by_partition(rows: NDArray, k: int, largest: bool) -> NDArray | None:
     return _core._below(flat % length, length).reshape(*rows.shape[:-1], k)
 
 
+def _top_indices(rows: NDArray, k: int, largest: bool) -> NDArray:
+    length = rows.shape[-1]
+    by_heap = k <= 8 or k <= length // 64 or rows.size <= 1024
+    if by_heap and (indices := _core._top(rows, k, largest)) is not None:
+        return indices
+    by_partition = on_host(rows) and 0 < k < length // 4 and rows.dtype.kind != "c"
+    if by_partition and (chosen := _top_by_partition(rows, k, largest)) is not None:
+        return take_along_axis(chosen, argsort(take_along_axis(rows, chosen), descending=largest))
+    return argsort(rows, descending=largest)[..., :k].copy()
+
+
 def topk(x: Operand, /, k: int, axis: int = -1, largest: bool = True) -> TopK:
     """The k largest or smallest elements along an axis, in order, and their indices.
 
@@ -251,15 +262,8 @@ def topk(x: Operand, /, k: int, axis: int = -1, largest: bool = True) -> TopK:
     k, length = operator.index(k), array.shape[axis]
     if not 0 <= k <= length:
         raise ValueError(f"k is {k}, but the axis has {length} elements")
-    rows, chosen = array.swapaxes(axis, -1), None
-    if on_host(rows) and 0 < k < length // 4 and rows.dtype.kind != "c":
-        chosen = _top_by_partition(rows, k, largest)
-    if chosen is None:
-        indices = argsort(rows, descending=largest)[..., :k].copy()
-    else:
-        indices = take_along_axis(
-            chosen, argsort(take_along_axis(rows, chosen), descending=largest)
-        )
+    rows = array.swapaxes(axis, -1)
+    indices = _top_indices(rows, k, largest)
     return TopK(take_along_axis(rows, indices).swapaxes(axis, -1), indices.swapaxes(axis, -1))
 
 

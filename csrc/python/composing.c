@@ -239,7 +239,7 @@ static PyMethodDef functions[] = {
 
 int ndpy_composing_init(PyObject *module) {
     if (ndpy_numpy_calls_init(module) < 0 || ndpy_products_init(module) < 0 ||
-        ndpy_rearranging_init(module) < 0)
+        ndpy_rearranging_init(module) < 0 || ndpy_host_routines_init(module) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);
 }
