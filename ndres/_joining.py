@@ -1,5 +1,6 @@
 """Arrays that are made of copies of others."""
 
+import itertools
 import math
 from typing import Any
 
@@ -33,6 +34,8 @@ __all__ = [
     "resize",
     "roll",
 ]
+
+_WHOLE: tuple[slice, ...] = (slice(None),)
 
 
 def append(x: Operand, /, values: Operand, axis: int | None = None) -> NDArray:
@@ -73,16 +76,18 @@ def roll(x: Operand, /, shift: Any, axis: Any = None) -> NDArray:
     if axis is None:
         return roll(array.reshape(array.size), shift, 0).reshape(array.shape)
     shifts = [0] * array.ndim
-    for amount, k in np.broadcast(integers(shift), integers(axis)):
-        shifts[axis_index(int(k), array.ndim)] += int(amount)
-    keys: list[tuple[tuple[slice, ...], tuple[slice, ...]]] = [((), ())]
+    amounts, axes = integers(shift), integers(axis)
+    same = len(amounts) == len(axes)
+    for amount, k in zip(amounts, axes, strict=True) if same else np.broadcast(amounts, axes):
+        shifts[axis_index(k, array.ndim)] += int(amount)
+    targets, sources = [], []
     for amount, length in zip(shifts, array.shape, strict=True):
         cut = amount % length if length else 0
-        halves = [(slice(cut, None), slice(length - cut)), (slice(cut), slice(length - cut, None))]
-        keys = [((*to, a), (*of, b)) for to, of in keys for a, b in halves[: 2 if cut else 1]]
+        targets.append((slice(cut, None), slice(cut)) if cut else _WHOLE)
+        sources.append((slice(length - cut), slice(length - cut, None)) if cut else _WHOLE)
     rolled = _core._new(array, array.shape, None, "K")
-    for to, of in keys:
-        rolled[(*to, ...)] = array[(*of, ...)]
+    for to, of in zip(itertools.product(*targets), itertools.product(*sources), strict=True):
+        rolled[to] = array[of]
     return rolled
 
 
@@ -110,13 +115,38 @@ def diff(
 
 def _source_of_padding(places: NDArray, length: int, mode: str) -> NDArray:
     """Which element of an axis each place outside it repeats."""
-    if mode == "edge" or length == 1:
-        return _core.clip(places, 0, length - 1)
-    if mode == "wrap":
+    if mode == "wrap" or length == 1:
         return places % length
     period = 2 * length - 2 * (mode == "reflect")
     places = places % period
     return _core.where(places < length, places, period - places - (mode == "symmetric"))
+
+
+def _border(band: NDArray, axis: int, inside: slice, start: int, width: int, mode: str) -> NDArray:
+    """What goes in the `width` places from `start` on, counted from the part that is `inside`."""
+    length = inside.stop - inside.start
+    if length == 0:
+        raise ValueError(f"can't extend empty axis {axis} in mode {mode!r}")
+    own, skipped = band[along(axis, inside)], mode == "reflect"
+    if mode == "edge":
+        return own[along(axis, slice(1) if start < 0 else slice(-1, None))]
+    if width > length - skipped:
+        sources = _source_of_padding(positions(band, width) + start, length, mode)
+        return own[along(axis, _core._below(sources, length))]
+    first = skipped if (start < 0) != (mode == "wrap") else length - skipped - width
+    run = own[along(axis, slice(first, first + width))]
+    return run if mode == "wrap" else _core.flip(run, axis)
+
+
+def _pad_widths(pad_width: Any, ndim: int) -> Any:
+    if type(pad_width) is int and pad_width >= 0:
+        return [(pad_width, pad_width)] * ndim
+    given = np.asarray(pad_width)
+    if given.dtype.kind not in "iu":
+        raise TypeError("`pad_width` must be of integral type")
+    if given.size and given.min() < 0:
+        raise ValueError("`pad_width` can't contain negative values")
+    return np.broadcast_to(given, (ndim, 2)).tolist()
 
 
 def pad(
@@ -138,13 +168,9 @@ def pad(
     if mode not in own_modes or options or isinstance(pad_width, dict):
         options |= {"constant_values": constant_values} if mode == "constant" else {}
         return by_fallback("pad", np.pad, array, pad_width, mode, **options)
-    given = np.asarray(pad_width)
-    if given.dtype.kind not in "iu":
-        raise TypeError("`pad_width` must be of integral type")
-    if given.size and given.min() < 0:
-        raise ValueError("`pad_width` can't contain negative values")
-    widths = np.broadcast_to(given, (array.ndim, 2)).tolist()
-    values = np.broadcast_to(np.asarray(constant_values), (array.ndim, 2))
+    widths, values = _pad_widths(pad_width, array.ndim), np.asarray(constant_values)
+    if values.ndim:
+        values = np.broadcast_to(values, (array.ndim, 2))
     padded = new(array, [sum(pair) + n for pair, n in zip(widths, array.shape, strict=True)])
     inside = [slice(pair[0], pair[0] + n) for pair, n in zip(widths, array.shape, strict=True)]
     padded[(*inside, ...)] = array
@@ -154,10 +180,7 @@ def pad(
         for side, (start, width) in enumerate([(-before, before), (length, after)]):
             border = along(axis, slice(before + start, before + start + width))
             if width and mode == "constant":
-                band[border] = values[axis, side]
+                band[border] = values[(axis, side) if values.ndim else ()]
             elif width and mode != "empty":
-                if length == 0:
-                    raise ValueError(f"can't extend empty axis {axis} in mode {mode!r}")
-                sources = _source_of_padding(positions(array, width) + start, length, mode)
-                band[border] = band[along(axis, _core._below(sources + before, before + length))]
+                band[border] = _border(band, axis, inside[axis], start, width, mode)
     return padded

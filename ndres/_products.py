@@ -1,8 +1,9 @@
-"""Products of arrays. All that sum over axes come down to `contract`, and so to `matmul`."""
+"""Products of arrays. All that sum over axes come down to a contraction, planned by shape."""
 
 import functools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,72 +29,97 @@ __all__ = [
 
 Labels = Sequence[Hashable]
 Shape = tuple[int, ...]
+Step = Callable[[NDArray], NDArray]
 
 
-class _Contraction(NamedTuple):
-    """How two operands become stacks of matrices, and their product the result."""
+class Term(NamedTuple):
+    """An operand of a plan: a label and a length for each axis, once some steps have been taken."""
 
-    a_axes: list[int]
-    a_shape: list[int]
-    b_axes: list[int]
-    b_shape: list[int]
-    by_matmul: bool
-    labels: Labels
-    shape: list[int]
+    labels: tuple[Hashable, ...]
+    shape: Shape
+    steps: tuple[Step, ...] = ()
 
+    def arranged(self, labels: Labels) -> "Term":
+        """With its axes in that order."""
+        if tuple(labels) == self.labels:
+            return self
+        axes = [self.labels.index(label) for label in labels]
+        step = methodcaller("transpose", axes)
+        return Term(tuple(labels), tuple(self.shape[k] for k in axes), (*self.steps, step))
 
-@functools.lru_cache(256)
-def _plan(
-    a_shape: Shape, a_labels: Labels, b_shape: Shape, b_labels: Labels, kept: Labels
-) -> _Contraction:
-    both = [label for label in a_labels if label in b_labels]
-    batch = [label for label in both if label in kept]
-    summed = [label for label in both if label not in kept]
-    left = [label for label in a_labels if label not in both]
-    right = [label for label in b_labels if label not in both]
-    lengths = dict(zip([*a_labels, *b_labels], a_shape + b_shape, strict=True))
-    stack = [lengths[label] for label in batch]
-    rows, inner, columns = (math.prod(lengths[k] for k in group) for group in (left, summed, right))
-    # Many dot products are quicker as a sum of products.
-    by_matmul = bool(summed) and not (batch and rows == columns == 1)
-    return _Contraction(
-        [a_labels.index(label) for label in batch + left + summed],
-        [*stack, rows, inner] if by_matmul else [*stack, rows, 1, inner],
-        [b_labels.index(k) for k in batch + (summed + right if by_matmul else right + summed)],
-        [*stack, inner, columns] if by_matmul else [*stack, 1, columns, inner],
-        by_matmul,
-        (*batch, *left, *right),
-        [lengths[label] for label in batch + left + right],
-    )
+    def steps_to(self, shape: Shape) -> tuple[Step, ...]:
+        return self.steps if shape == self.shape else (*self.steps, methodcaller("reshape", shape))
 
 
-def contract(
-    a: NDArray, a_labels: Labels, b: NDArray, b_labels: Labels, kept: Labels
-) -> tuple[NDArray, list[Hashable]]:
-    """The product, summed over the labels that both have and that are not kept; and its labels.
+class Contraction(NamedTuple):
+    """How each of two operands is made ready, and how they are then multiplied."""
+
+    a_steps: tuple[Step, ...]
+    b_steps: tuple[Step, ...]
+    multiply: Callable[[NDArray, NDArray], NDArray]
+
+    def run(self, a: NDArray, b: NDArray) -> NDArray:
+        for step in self.a_steps:
+            a = step(a)
+        for step in self.b_steps:
+            b = step(b)
+        return self.multiply(a, b)
+
+
+def _dot_rows(a: NDArray, b: NDArray) -> NDArray:
+    return _core.vecdot(a.conj() if a.dtype.kind == "c" else a, b)
+
+
+def plan_contraction(a: Term, b: Term, kept: Labels) -> tuple[Contraction, Term]:
+    """The product, summed over the labels that both have and that are not kept; and its result.
 
     No label is repeated within an operand, and a label that both have is of one length.
     """
-    plan = _plan(a.shape, tuple(a_labels), b.shape, tuple(b_labels), tuple(kept))
-    first = a.transpose(plan.a_axes).reshape(plan.a_shape)
-    second = b.transpose(plan.b_axes).reshape(plan.b_shape)
-    product = first @ second if plan.by_matmul else first * second
-    if not plan.by_matmul and plan.a_shape[-1] != 1:
-        product = product.sum(-1, product.dtype)
-    return product.reshape(plan.shape), [*plan.labels]
+    both = [label for label in a.labels if label in b.labels]
+    batch = [label for label in both if label in kept]
+    summed = [label for label in both if label not in kept]
+    left = [label for label in a.labels if label not in both]
+    right = [label for label in b.labels if label not in both]
+    lengths = dict(zip(a.labels + b.labels, a.shape + b.shape, strict=True))
+    stack = tuple(lengths[label] for label in batch)
+    rows, inner, columns = (math.prod(lengths[k] for k in group) for group in (left, summed, right))
+    multiply: Callable[[NDArray, NDArray], NDArray]
+    made = (*stack, rows, columns)
+    if not summed:
+        multiply, a_shape, b_shape = _core.multiply, (*stack, rows, 1), (*stack, 1, columns)
+    elif batch and rows == columns == 1:
+        multiply, a_shape, b_shape, made = _dot_rows, (*stack, inner), (*stack, inner), stack
+    else:
+        multiply, a_shape, b_shape = _core.matmul, (*stack, rows, inner), (*stack, inner, columns)
+    a_steps = a.arranged(batch + left + summed).steps_to(a_shape)
+    b_steps = b.arranged(batch + summed + right).steps_to(b_shape)
+    labels = (*batch, *left, *right)
+    shape = tuple(lengths[label] for label in labels)
+    product = Term(labels, shape, Term((), made).steps_to(shape))
+    return Contraction(a_steps, b_steps, multiply), product
+
+
+@functools.lru_cache(256)
+def _plan_tensordot(a: Shape, b: Shape, a_axes: Shape, b_axes: Shape) -> tuple[Contraction, Term]:
+    ours, theirs = axes_of(a_axes, len(a)), axes_of(b_axes, len(b))
+    if [a[k] for k in ours] != [b[k] for k in theirs]:
+        raise ValueError(f"shapes {a} and {b} are not aligned on axes {ours} and {theirs}")
+    labels = tuple(ours[theirs.index(k)] if k in theirs else len(a) + k for k in range(len(b)))
+    return plan_contraction(Term(tuple(range(len(a))), a), Term(labels, b), ())
 
 
 def tensordot(a: Operand, b: Operand, /, axes: Any = 2) -> NDArray:
     """The sum of products over two lists of axes, or the last n of `a` and first n of `b`."""
     x, y = as_arrays(a, b)
-    pairs = axes if isinstance(axes, Sequence) or np.ndim(axes) else (range(-axes, 0), range(axes))
-    ours, theirs = axes_of(integers(pairs[0]), x.ndim), axes_of(integers(pairs[1]), y.ndim)
-    if [x.shape[k] for k in ours] != [y.shape[k] for k in theirs]:
-        raise ValueError(
-            f"shapes {x.shape} and {y.shape} are not aligned on axes {ours} and {theirs}"
-        )
-    y_labels = [ours[theirs.index(k)] if k in theirs else x.ndim + k for k in range(y.ndim)]
-    return contract(x, range(x.ndim), y, y_labels, ())[0]
+    if type(axes) is not int and (isinstance(axes, Sequence) or np.ndim(axes)):
+        ours, theirs = integers(axes[0]), integers(axes[1])
+    else:
+        ours, theirs = tuple(range(-axes, 0)), tuple(range(axes))
+    contraction, term = _plan_tensordot(x.shape, y.shape, ours, theirs)
+    product = contraction.run(x, y)
+    for step in term.steps:
+        product = step(product)
+    return product
 
 
 def outer(a: Operand, b: Operand, /, out: Any = None) -> NDArray:

@@ -116,6 +116,8 @@ def gather_nd(x: Operand, /, index: Operand) -> NDArray:
 
 
 def _unravel(flat: NDArray, shape: Sequence[int]) -> tuple[NDArray, ...]:
+    if len(shape) == 1:
+        return (flat,)
     indices = []
     for length in reversed(shape[1:]):
         quotient = flat // length

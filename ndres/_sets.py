@@ -40,12 +40,14 @@ _TABLE_FACTOR = 6
 def _starts(ordered: NDArray, equal_nan: bool) -> NDArray:
     """Whether each element, or row, of a sorted array differs from the one before."""
     later, earlier = ordered[1:], ordered[:-1]
-    differs = later != earlier
-    if equal_nan and is_inexact(ordered.dtype):
-        differs &= ~(_core.isnan(later) & _core.isnan(earlier))
     starts = new(ordered, ordered.shape[:1], _core.bool)
     starts[:1] = True
-    starts[1:] = differs if differs.ndim == 1 else differs.any(axis=1)
+    if ordered.ndim > 1:
+        starts[1:] = (later != earlier).any(axis=1)
+    elif equal_nan and later.size and is_inexact(ordered.dtype) and _core.isnan(ordered[-1]):
+        starts[1:] = (later != earlier) & ~_core.isnan(earlier)  # all that follows a NaN is NaN
+    else:
+        _core.not_equal(later, earlier, starts[1:])
     return starts
 
 
@@ -76,7 +78,7 @@ def unique(
         ordered = items[order]
         starts = _starts(rows[order], False)
     firsts = flatnonzero(starts)
-    results = [_core.moveaxis(ordered[firsts], 0, axis or 0)]
+    results = [_core.moveaxis(ordered[firsts], 0, axis) if axis else ordered[firsts]]
     if return_index and order is not None:
         results.append(order[firsts])
     if return_inverse:

@@ -73,7 +73,10 @@ def _extreme(reduce: Any, never: float, x: Operand, axis: Axes, out: Any, keepdi
         return reduce(array, axis, out, keepdims)
     if on_host(array) and array.ndim:  # one pass, where the way below takes two
         skipping = np.fmax if never < 0 else np.fmin
-        found = by_numpy(skipping.reduce, widened(array), axis, keepdims=keepdims)
+        wide = widened(array)
+        found = None if keepdims or axis is not None else _core._fold(skipping.__name__, wide)
+        if found is None:
+            found = by_numpy(skipping.reduce, wide, axis, keepdims=keepdims)
         return deliver(cast(found, array.dtype), out)
     found = reduce(without_nan(array, never), axis, None, keepdims)
     return deliver(_core.where(_core.isnan(array).all(axis, None, keepdims), math.nan, found), out)

@@ -1,5 +1,6 @@
 """`outer`, `reduce`, `accumulate` and `at`, for the element-wise functions."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -43,6 +44,7 @@ def _method(function: Function) -> Function:
     return function
 
 
+@functools.cache
 def _numpys(self: ufunc, method: str) -> Any:
     if self.nin != 2 and method != "at":
         raise ValueError(f"{method} is only supported for functions of two arguments")
@@ -86,11 +88,15 @@ def reduce(
     keepdims: bool = False,
 ) -> Any:
     """The function applied along some axes until they are gone."""
-    theirs, name, x = _numpys(self, "reduce"), self.__name__, as_array(array)
+    name, x = self.__name__, as_array(array)
+    whole = axis is None or (x.ndim == 1 and axis in (0, -1))
+    if whole and dtype is None and not keepdims and (found := _core._fold(name, x)) is not None:
+        return deliver(found, out)
     if name in ("add", "multiply"):
         return _REDUCTIONS[name](x, axis, dtype, out, keepdims)
     if name in _REDUCTIONS:
         return _REDUCTIONS[name](cast(x, working_dtype(name, x, dtype)), axis, out, keepdims)
+    theirs = _numpys(self, "reduce")
     if name not in ASSOCIATIVE:
         options = {"axis": axis, "dtype": dtype, "out": out, "keepdims": keepdims}
         return _fallback.run(f"{name}.reduce", theirs, (x,), options)

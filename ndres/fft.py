@@ -196,6 +196,11 @@ def irfft2(x: Operand, /, s: Lengths = None, axes: Lengths = (-2, -1), norm: Any
     return irfftn(x, s, axes, norm)
 
 
+def _index_dtype(n: int) -> DTypeLike:
+    """Fewer bits fill vectors better."""
+    return _core.int32 if n < 2**31 else _core.int64
+
+
 def _frequencies(cycles: NDArray, n: int, d: float, dtype: DTypeLike) -> NDArray:
     if n < 1:
         raise ValueError(f"n must be positive, not {n}")
@@ -207,7 +212,7 @@ def fftfreq(
     n: int, /, d: float = 1.0, *, dtype: DTypeLike = None, device: Device | str | None = None
 ) -> NDArray:
     """The frequency of each element of an `fft` of n samples that are `d` apart."""
-    index = _core.arange(n, device=device)
+    index = _core.arange(n, dtype=_index_dtype(n), device=device)
     return _frequencies(_core.where(index <= (n - 1) // 2, index, index - n), n, d, dtype)
 
 
@@ -215,7 +220,7 @@ def rfftfreq(
     n: int, /, d: float = 1.0, *, dtype: DTypeLike = None, device: Device | str | None = None
 ) -> NDArray:
     """The frequency of each element of an `rfft` of n samples that are `d` apart."""
-    return _frequencies(_core.arange(n // 2 + 1, device=device), n, d, dtype)
+    return _frequencies(_core.arange(n // 2 + 1, dtype=_index_dtype(n), device=device), n, d, dtype)
 
 
 def _shifted(x: Operand, axes: Axes, direction: int) -> NDArray:

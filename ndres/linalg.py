@@ -148,9 +148,11 @@ def matrix_norm(x: Operand, /, *, keepdims: bool = False, ord: Any = "fro") -> N
 
 def norm(x: Operand, /, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> NDArray:
     """A vector norm along one axis, or a matrix norm over two."""
+    if ord is None and axis is None:
+        return vector_norm(x, keepdims=keepdims)
     array = as_array(x)
     axes = axes_of(axis, array.ndim)
-    if len(axes) == 1 or (ord is None and (axis is None or len(axes) == 2)):
+    if len(axes) == 1 or (ord is None and len(axes) == 2):
         return vector_norm(array, axis=axes, keepdims=keepdims, ord=2 if ord is None else ord)
     if len(axes) != 2:
         raise ValueError("improper number of dimensions to norm")

@@ -98,3 +98,40 @@ void nd_cpu_scan(nd_opcode op, nd_dtype dtype, const nd_scan *scan) {
     int64_t tasks = nd_ceil_div(scan->outer * j.strips_across, j.strips_per_task);
     nd_threads_share((int)nd_min(nd_threads_count(), tasks), tasks, scan_task, &j);
 }
+
+#define FOLD_BYTES 4096
+#define MOST_FOLD_TASKS 64
+
+/* Joins the elements block by block, and then the halves of the block. */
+static void fold(nd_map_loop *loop, int64_t size, int64_t count, const char *in, char *out) {
+    _Alignas(64) char block[FOLD_BYTES];
+    int64_t width = nd_min(count, FOLD_BYTES / size);
+    memcpy(block, in, width * size);
+    for (int64_t done = width; done < count; done += width)
+        loop(nd_min(width, count - done), block, block, in + done * size, block, 0);
+    for (; width > 1; width -= width / 2)
+        loop(width / 2, block, block, block + (width - width / 2) * size, block, 0);
+    memcpy(out, block, size);
+}
+
+typedef struct {
+    nd_map_loop *loop;
+    int64_t size, count, per_task;
+    const char *in;
+    _Alignas(16) char results[MOST_FOLD_TASKS * sizeof(nd_scalar)];
+} fold_job;
+
+static void fold_task(void *context, int worker, int64_t task) {
+    fold_job *j = context;
+    int64_t first = task * j->per_task;
+    fold(j->loop, j->size, nd_min(j->per_task, j->count - first), j->in + first * j->size,
+         j->results + task * j->size);
+}
+
+void nd_cpu_fold(nd_opcode op, nd_dtype dtype, int64_t count, const void *in, void *out) {
+    int64_t per_task = nd_max(WORTH_A_TASK, nd_ceil_div(count, MOST_FOLD_TASKS));
+    fold_job j = {nd_loops_for_op(op, dtype), nd_dtype_size(dtype), count, per_task, .in = in};
+    int64_t tasks = nd_ceil_div(count, per_task);
+    nd_threads_share((int)nd_min(nd_threads_count(), tasks), tasks, fold_task, &j);
+    fold(j.loop, j.size, tasks, j.results, out);
+}

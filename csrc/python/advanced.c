@@ -12,6 +12,8 @@
 
 #define LONG_SLICE 16
 
+static PyObject *whole_axis; /* the slice `:`, made at first use */
+
 typedef struct {
     ndpy_array *array; /* a reference, on the indexed array's device or on `cpu` */
     int item;          /* its first stand-in in the basic key */
@@ -59,7 +61,7 @@ static bool is_basic(PyObject *item) {
 
 /* Makes the basic key, and returns its length. `*first` is the item at which the offsets' axes go,
  * or -1 for the front. Integers count as indices for that. */
-static int split_key(indexer *x, ndpy_key key, PyObject *whole_axis, PyObject **basic, int *first) {
+static int split_key(indexer *x, ndpy_key key, PyObject **basic, int *first) {
     int count = 0;
     int runs = 0;
     for (Py_ssize_t i = 0; i < key.count && count < MOST_ITEMS; i++) {
@@ -118,12 +120,12 @@ static int read_key(indexer *x, ndpy_key key) {
     PyObject *basic[MOST_ITEMS + ND_MAX_RANK];
     int places[MOST_ITEMS];
     int first = -1;
-    PyObject *whole_axis = PySlice_New(NULL, NULL, NULL);
-    int count = whole_axis ? split_key(x, key, whole_axis, basic, &first) : -1;
+    if (!whole_axis)
+        whole_axis = PySlice_New(NULL, NULL, NULL);
+    int count = whole_axis ? split_key(x, key, basic, &first) : -1;
     ndpy_key_kind kind =
         count < 0 ? NDPY_KEY_FAILED
                   : ndpy_select(&x->self->view, (ndpy_key){basic, count}, &x->whole, places);
-    Py_XDECREF(whole_axis);
     if (kind == NDPY_KEY_ADVANCED || (kind == NDPY_KEY_BASIC && x->count == 0))
         PyErr_SetString(PyExc_IndexError, "an index changed its type while it was being read");
     if (kind != NDPY_KEY_BASIC || x->count == 0)

@@ -1,5 +1,5 @@
-/* The routines for which `cpu` has loops of its own, since NumPy's are slow or missing. Each reads
- * an array in C order and gives a new one, or None for operands that it leaves to NumPy. */
+/* The routines for which `cpu` has loops of its own, since NumPy's are slow or missing. Each
+ * gives a new one, or None for operands that it leaves to NumPy. */
 #include "python/composing.h"
 
 #include "base/host.h"
@@ -83,6 +83,15 @@ static PyObject *scan_along(nd_opcode op, ndpy_array *x, int axis) {
     return (PyObject *)result;
 }
 
+/* The row of a function of two arguments that has this name, or ND_OP_COUNT. */
+static nd_opcode find_operation(const char *name) {
+    nd_opcode op = 0;
+    while (op < ND_OP_COUNT && !(nd_ops[op].arity == 2 && name[0] == nd_ops[op].name[0] &&
+                                 strcmp(name, nd_ops[op].name) == 0))
+        op++;
+    return op;
+}
+
 static PyObject *scan(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
     int axis;
     const char *name = ndpy_expect(args, nargs, 3, 1) < 0 ? NULL : PyUnicode_AsUTF8(args[0]);
@@ -91,11 +100,36 @@ static PyObject *scan(PyObject *module, PyObject *const *args, Py_ssize_t nargs)
     ndpy_array *x = (ndpy_array *)args[1];
     if (ndpy_parse_axis(args[2], x->view.ndim, &axis) < 0)
         return NULL;
-    for (nd_opcode op = 0; op < ND_OP_COUNT && has_work(x); op++)
-        if (name[0] == nd_ops[op].name[0] && strcmp(name, nd_ops[op].name) == 0 &&
-            nd_cpu_can_scan(op, x->view.dtype))
-            return scan_along(op, x, axis);
-    Py_RETURN_NONE;
+    nd_opcode op = find_operation(name);
+    return has_work(x) && nd_cpu_can_scan(op, x->view.dtype) ? scan_along(op, x, axis)
+                                                             : Py_NewRef(Py_None);
+}
+
+static bool can_fold(nd_opcode op, nd_dtype dtype) {
+    if (op == ND_OP_FMAX || op == ND_OP_FMIN)
+        return dtype == ND_FLOAT32 || dtype == ND_FLOAT64;
+    return (op == ND_OP_BITWISE_AND || op == ND_OP_BITWISE_OR || op == ND_OP_BITWISE_XOR) &&
+           nd_dtype_is_integer(dtype);
+}
+
+static PyObject *fold(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
+    const char *name = ndpy_expect(args, nargs, 2, 1) < 0 ? NULL : PyUnicode_AsUTF8(args[0]);
+    if (!name)
+        return NULL;
+    ndpy_array *x = (ndpy_array *)args[1];
+    nd_opcode op = find_operation(name);
+    if (!has_work(x) || !can_fold(op, x->view.dtype) || !ndpy_has_order(&x->view, 'A'))
+        Py_RETURN_NONE;
+    ndpy_array *result = ndpy_array_new(x->device, x->view.dtype, 0, NULL, NULL, args[1]);
+    visit v;
+    if (!result || begin(&v, x, result) < 0) {
+        Py_XDECREF(result);
+        return NULL;
+    }
+    nd_cpu_fold(op, x->view.dtype, nd_view_size(&x->view), v.in, v.out);
+    end(&v);
+    result->flags = NDPY_SCALAR;
+    return (PyObject *)result;
 }
 
 /* The least of the dtypes that the search has which keeps the order of `dtype`, if there is one. */
@@ -140,6 +174,7 @@ static PyObject *top(PyObject *module, PyObject *const *args, Py_ssize_t nargs) 
 
 static PyMethodDef functions[] = {
     NDPY_POSITIONAL("_scan", scan, "_scan(name, x, axis): the running results of an operation"),
+    NDPY_POSITIONAL("_fold", fold, "_fold(name, x): an operation's reduction of all elements"),
     NDPY_POSITIONAL("_top", top, "_top(x, k, largest): the indices of each row's top k, in order"),
     {0},
 };

@@ -99,6 +99,42 @@ static PyObject *sum_rows(ndpy_array *terms, nd_dtype dtype, PyObject *owner) {
     return (PyObject *)sums;
 }
 
+/* BLAS is the quicker for rows in cache, if there is no pending work to fuse with. Longer rows are
+ * left to the kernel for its threads and its pairwise sums. */
+static bool suits_blas(const ndpy_array *rows, nd_dtype dtype) {
+    const nd_view *view = &rows->view;
+    int64_t length = view->shape[view->ndim - 1];
+    return rows->device->is_host && view->storage && !view->storage->last_write &&
+           view->dtype == dtype && (dtype == ND_FLOAT32 || dtype == ND_FLOAT64) && length >= 32 &&
+           length <= 16384 && view->ndim < ND_MAX_RANK && nd_view_is_c_contiguous(view);
+}
+
+/* Sees the last axis of a contiguous view as a matrix of that many rows and columns. */
+static nd_view as_matrices(const nd_view *view, int64_t rows, int64_t columns, int batch,
+                           int64_t (*dims)[ND_MAX_RANK]) {
+    for (int axis = 0; axis < batch; axis++)
+        dims[0][axis] = view->shape[axis];
+    dims[0][batch] = rows;
+    dims[0][batch + 1] = columns;
+    nd_strides_dense(batch + 2, dims[0], NULL, nd_dtype_size(view->dtype), dims[1]);
+    return (nd_view){view->storage, view->dtype, batch + 2, view->offset, dims[0], dims[1]};
+}
+
+static PyObject *dot_rows(ndpy_array *x, ndpy_array *y, const nd_shape *shape) {
+    nd_dtype dtype = x->view.dtype;
+    int64_t length = x->view.shape[x->view.ndim - 1];
+    ndpy_array *sums =
+        ndpy_array_new(x->device, dtype, shape->ndim, shape->sizes, NULL, (PyObject *)x);
+    if (!sums)
+        return NULL;
+    sums->flags = shape->ndim == 0 ? NDPY_SCALAR : 0;
+    int64_t dims[6][ND_MAX_RANK];
+    nd_view a = as_matrices(&x->view, 1, length, x->view.ndim - 1, dims);
+    nd_view b = as_matrices(&y->view, length, 1, y->view.ndim - 1, dims + 2);
+    nd_view out = as_matrices(&sums->view, 1, 1, shape->ndim, dims + 4);
+    return (PyObject *)ndpy_array_if_ok(sums, nd_engine_multiply(dtype, &a, &b, &out));
+}
+
 static PyObject *vecdot(ndpy_array *x, ndpy_array *y, PyObject *given_axis) {
     int64_t axis = -1;
     int axes[2];
@@ -111,6 +147,11 @@ static PyObject *vecdot(ndpy_array *x, ndpy_array *y, PyObject *given_axis) {
                             (long long)x->view.shape[axes[0]], (long long)y->view.shape[axes[1]]);
     nd_operand_type types[] = {{x->view.dtype, false}, {y->view.dtype, false}};
     nd_dtype dtype = nd_promote_all(types, 2, x->device->has_float64);
+    nd_shape shape = {0};
+    if (axes[0] == x->view.ndim - 1 && axes[1] == y->view.ndim - 1 && suits_blas(x, dtype) &&
+        suits_blas(y, dtype) && nd_shape_broadcast(&shape, axes[0], x->view.shape) &&
+        nd_shape_broadcast(&shape, axes[1], y->view.shape))
+        return dot_rows(x, y, &shape);
     ndpy_array *left = conjugated(with_axis_last((ndpy_array *)Py_NewRef(x), axes[0]));
     ndpy_array *right = left ? with_axis_last((ndpy_array *)Py_NewRef(y), axes[1]) : NULL;
     PyObject *terms = ndpy_chain(ND_OP_MULTIPLY, (PyObject *)left, (PyObject *)right,
