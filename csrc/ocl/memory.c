@@ -10,6 +10,7 @@
 #include "base/host.h"
 #include "base/pages.h"
 #include "ocl/device.h"
+#include "ocl/interop.h"
 
 #define GPU_SHARING_ALIGNMENT 4096
 #define LARGEST_QUEUED_UPLOAD ((int64_t)256 << 10)
@@ -174,4 +175,31 @@ nd_status nd_ocl_map(nd_device *base, void *block, int64_t bytes, char **address
 void nd_ocl_unmap(nd_device *base, void *block, char *address) {
     if (!nd_ocl_forked())
         nd_cl.clEnqueueUnmapMemObject(nd_ocl_device_of(base)->queue, block, address, 0, NULL, NULL);
+}
+
+/* OpenCL has no call for page-locked memory. Drivers give it for buffers that they allocate on the
+ * host, and know it again when a transfer names its address. */
+nd_status nd_ocl_pin(nd_device *base, int64_t bytes, void **block, char **address) {
+    nd_ocl_device *device = nd_ocl_device_of(base);
+    ND_TRY(nd_ocl_open(device));
+    ND_TRY(check_size(device, bytes));
+    cl_int error;
+    *block = nd_cl.clCreateBuffer(device->context, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, bytes,
+                                  NULL, &error);
+    ND_TRY(nd_ocl_check_memory(error, "clCreateBuffer"));
+    *address =
+        nd_cl.clEnqueueMapBuffer(device->allocation_queue, *block, CL_TRUE,
+                                 CL_MAP_READ | CL_MAP_WRITE, 0, bytes, 0, NULL, NULL, &error);
+    if (error)
+        nd_cl.clReleaseMemObject(*block);
+    return nd_ocl_check_memory(error, "pinning memory");
+}
+
+void nd_ocl_unpin(nd_device *base, void *block, char *address) {
+    if (nd_ocl_forked())
+        return;
+    cl_command_queue queue = nd_ocl_device_of(base)->allocation_queue;
+    nd_cl.clEnqueueUnmapMemObject(queue, block, address, 0, NULL, NULL);
+    nd_cl.clFinish(queue);
+    nd_cl.clReleaseMemObject(block);
 }

@@ -1,10 +1,11 @@
-/* The DataBuffer type: its life, views, facts and elements. Writes go by way of an array. */
+/* The DataBuffer type: its life, views, facts and elements. Stores go by way of an array. */
 #include "python/buffer.h"
 
 #include "python/arguments.h"
 #include "python/device.h"
 #include "python/dtypes.h"
 #include "python/sharing.h"
+#include "python/strings.h"
 
 static ndpy_array *handle_of(PyObject *self) {
     return &((ndpy_buffer *)self)->handle;
@@ -53,8 +54,26 @@ ndpy_buffer *ndpy_buffer_on(const ndpy_array *source, int64_t offset, int64_t le
                              .strides = &handle->dims[1]};
     handle->device = source->device;
     handle->flags = source->flags & NDPY_READ_ONLY;
+    buffer->capacity = length;
     nd_handle_take(handle->view.storage);
     return buffer;
+}
+
+PyObject *ndpy_buffer_from(ndpy_array *array, PyObject *owner) {
+    ndpy_buffer *buffer = NULL;
+    if (array && ndpy_array_check_open(array) == 0)
+        buffer = ndpy_buffer_on(array, array->view.offset, nd_view_size(&array->view), owner);
+    Py_XDECREF(array);
+    return (PyObject *)buffer;
+}
+
+ndpy_array *ndpy_vector_over(nd_storage *storage, nd_dtype dtype, int64_t length, unsigned flags) {
+    int64_t itemsize = nd_dtype_size(dtype);
+    nd_view view = {
+        .storage = storage, .dtype = dtype, .ndim = 1, .shape = &length, .strides = &itemsize};
+    ndpy_array *array = ndpy_array_wrap(&view, flags, Py_None);
+    nd_storage_release(storage);
+    return array;
 }
 
 static void buffer_dealloc(PyObject *object) {
@@ -82,9 +101,11 @@ static PyObject *buffer_new(PyTypeObject *type, PyObject *args, PyObject *keywor
 static PyObject *buffer_repr(PyObject *self) {
     ndpy_array *handle = handle_of(self);
     PyObject *text = ndpy_resource_describe(&handle->resource);
+    const nd_storage *storage = handle->view.storage;
+    const char *state = !storage ? "closed" : storage->mode ? ndpy_mode_name(storage) : "";
     if (text)
-        Py_SETREF(text, PyUnicode_FromFormat("<%U on %s%s>", text, handle->device->name,
-                                             handle->view.storage ? "" : ", closed"));
+        Py_SETREF(text, PyUnicode_FromFormat("<%U on %s%s%s>", text, handle->device->name,
+                                             state[0] ? ", " : "", state));
     return text;
 }
 
@@ -157,7 +178,11 @@ static PyObject *buffer_subscript(PyObject *self, PyObject *key) {
 
 static int store(PyObject *self, PyObject *key, PyObject *value) {
     PyObject *array = as_array(self, Py_None);
-    int result = array ? PyObject_SetItem(array, key, value) : -1;
+    bool is_beside = ndpy_is_buffer(value) && handle_of(value)->device == handle_of(self)->device;
+    /* An array would read a buffer by way of the host. */
+    PyObject *source = !array ? NULL : is_beside ? as_array(value, Py_None) : Py_NewRef(value);
+    int result = source ? PyObject_SetItem(array, key, source) : -1;
+    Py_XDECREF(source);
     Py_XDECREF(array);
     return result;
 }
@@ -174,6 +199,24 @@ static PyObject *buffer_fill(PyObject *self, PyObject *value) {
     if (store(self, Py_Ellipsis, value) < 0)
         return NULL;
     Py_RETURN_NONE;
+}
+
+static PyObject *buffer_tolist(PyObject *self, PyObject *unused) {
+    PyArrayObject *values = ndpy_export(handle_of(self), NDPY_COPY_IF_NEEDED);
+    PyObject *list = values ? PyArray_ToList(values) : NULL;
+    Py_XDECREF(values);
+    return list;
+}
+
+static PyObject *get_capacity(PyObject *self, void *unused) {
+    return PyLong_FromLongLong(((ndpy_buffer *)self)->capacity);
+}
+
+static PyObject *get_mode(PyObject *self, void *unused) {
+    ndpy_array *handle = handle_of(self);
+    if (ndpy_array_check_open(handle) < 0)
+        return NULL;
+    return PyUnicode_FromString(ndpy_mode_name(handle->view.storage));
 }
 
 static PyObject *get_dtype(PyObject *self, void *unused) {
@@ -238,6 +281,8 @@ static PyMethodDef methods[] = {
                   "view($self, /, offset=0, length=None)\n--\n\n"
                   "A buffer on `length` of these elements, by default all from `offset` on."),
     {"fill", buffer_fill, METH_O, "fill($self, value, /)\n--\n\nSet every element to `value`."},
+    {"tolist", buffer_tolist, METH_NOARGS,
+     "tolist($self, /)\n--\n\nThe elements as a list of Python numbers."},
     {0},
 };
 
@@ -245,6 +290,9 @@ static PyGetSetDef attributes[] = {
     {"dtype", get_dtype, NULL, "The type of its elements.", NULL},
     {"itemsize", get_itemsize, NULL, "The bytes of one element.", NULL},
     {"nbytes", get_nbytes, NULL, "The bytes of all its elements.", NULL},
+    {"capacity", get_capacity, NULL, "How long it can grow without moving.", NULL},
+    {"mode", get_mode, NULL,
+     "Its kind of memory: \"host\", \"pinned\", \"device\", \"unified\" or \"mmap\".", NULL},
     {"offset", get_offset, NULL, "How many elements into its storage it begins.", NULL},
     {"device", get_device, NULL, "The device that holds it.", NULL},
     {"readonly", get_readonly, NULL, "Whether writing to it is refused.", NULL},
@@ -264,9 +312,12 @@ static PyMappingMethods as_mapping = {buffer_length, buffer_subscript, buffer_as
 PyTypeObject ndpy_BufferType = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "ndres.DataBuffer",
-    .tp_doc = "DataBuffer(length, dtype, *, zero=True, device=None, manager=None)\n--\n\n"
+    .tp_doc = "DataBuffer(length, dtype, *, zero=True, device=None, mode=None, path=None, "
+              "manager=None)\n--\n\n"
               "Flat typed storage. Lengths, offsets and strides count elements.\n\n"
-              "An integer index gives a Python number, and a slice gives an NDArray view.",
+              "An integer index gives a Python number, and a slice gives an NDArray view.\n"
+              "`mode` is \"host\", \"pinned\", \"device\", \"unified\" or \"mmap\"; the last "
+              "maps a\nnew file at `path`, or else a temporary one.",
     .tp_basicsize = sizeof(ndpy_buffer),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_base = &ndpy_ResourceType,
@@ -283,5 +334,9 @@ PyTypeObject ndpy_BufferType = {
 };
 
 int ndpy_buffer_init(PyObject *module) {
-    return PyModule_AddType(module, &ndpy_BufferType) < 0 ? -1 : ndpy_buffer_creation_init();
+    if (PyModule_AddType(module, &ndpy_BufferType) < 0 || ndpy_buffer_creation_init() < 0 ||
+        ndpy_buffer_modes_init() < 0 || ndpy_buffer_files_init() < 0 ||
+        ndpy_buffer_pointers_init() < 0 || ndpy_buffer_changes_init() < 0)
+        return -1;
+    return ndpy_strings_init(module);
 }

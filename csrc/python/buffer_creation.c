@@ -1,5 +1,5 @@
-/* The ways to make a DataBuffer, and the ways between buffers and arrays. A new buffer is first an
- * array that the root owns, and is then given that array's storage. */
+/* The ways to make a DataBuffer, and the ways between buffers and arrays. A new buffer is first a
+ * temporary array, and is then given that array's storage. */
 #include "engine/devices.h"
 #include "python/arguments.h"
 #include "python/buffer.h"
@@ -22,51 +22,35 @@ int ndpy_parse_window(PyObject *offset_value, PyObject *length_value, int64_t av
     return -1;
 }
 
-/* Takes over the reference to `array`, which is C-contiguous, or NULL after a failure. */
-static PyObject *buffer_from(ndpy_array *array, PyObject *manager) {
-    ndpy_buffer *buffer = NULL;
-    if (array && ndpy_array_check_open(array) == 0)
-        buffer = ndpy_buffer_on(array, array->view.offset, nd_view_size(&array->view), manager);
-    Py_XDECREF(array);
-    return (PyObject *)buffer;
-}
-
-/* `manager` is optional. Checked before any work is done for it. */
-static int check_manager(PyObject *manager) {
+int ndpy_check_optional_manager(PyObject *manager) {
     if (!manager)
         return 0;
     return ndpy_parse_manager(manager) ? ndpy_manager_check_accepts((ndpy_manager *)manager) : -1;
 }
 
-static PyObject *allocate(int64_t length, nd_dtype dtype, bool zero, nd_device *device,
-                          PyObject *manager) {
-    ndpy_array *array = ndpy_array_new(device, dtype, 1, &length, NULL, Py_None);
-    if (!array)
-        return NULL;
-    nd_storage *storage = array->view.storage;
-    nd_storage_retain(storage);
-    nd_status status = nd_engine_allocate(storage);
-    nd_storage_release(storage);
-    if (status == ND_OK && zero)
-        status = nd_engine_fill((nd_scalar){{0}}, &array->view);
-    return buffer_from(ndpy_array_if_ok(array, status), manager);
-}
-
 PyObject *ndpy_buffer_call(PyObject *type, PyObject *const *args, size_t nargsf,
                            PyObject *kwnames) {
     static const ndpy_signature signature = {
-        "DataBuffer", 2, 2, {"length", "dtype", "zero", "device", "manager"}};
-    PyObject *values[5];
+        "DataBuffer", 2, 2, {"length", "dtype", "zero", "device", "manager", "mode", "path"}};
+    PyObject *values[7];
     int64_t length;
     nd_dtype dtype;
     bool zero;
     if (ndpy_parse(&signature, args, PyVectorcall_NARGS(nargsf), kwnames, values) < 0 ||
         ndpy_parse_integer(values[0], &length) < 0 ||
         ndpy_parse_dtype(values[1], ND_FLOAT64, &dtype) < 0 ||
-        ndpy_parse_flag(values[2], true, &zero) < 0 || check_manager(values[4]) < 0)
+        ndpy_parse_flag(values[2], true, &zero) < 0 || ndpy_check_optional_manager(values[4]) < 0)
         return NULL;
-    nd_device *device = ndpy_creation_device(values[4], values[3]);
-    return device ? allocate(length, dtype, zero, device, values[4]) : NULL;
+    PyObject *device = values[3], *manager = values[4], *mode = values[5], *path = values[6];
+    ndpy_placement placement = {.mode = path ? ND_MODE_MMAP : ndpy_default_mode,
+                                .device = ndpy_creation_device(manager, device)};
+    if (!placement.device || ndpy_parse_placement(mode, device, manager, &placement) < 0)
+        return NULL;
+    if (!path)
+        return ndpy_buffer_from(ndpy_vector_allocate(placement, dtype, length, zero), manager);
+    if (placement.mode != ND_MODE_MMAP)
+        return PyErr_Format(PyExc_ValueError, "a buffer with a path has mode 'mmap', on cpu");
+    return ndpy_buffer_on_new_file(path, dtype, length, manager);
 }
 
 static ndpy_array *parse_buffer(PyObject *value) {
@@ -77,43 +61,86 @@ static ndpy_array *parse_buffer(PyObject *value) {
 }
 
 static PyObject *like(PyObject *type, NDPY_PARAMETERS) {
-    static const ndpy_signature signature = {"like", 1, 1, {"buffer", "zero", "device", "manager"}};
-    PyObject *values[4];
+    static const ndpy_signature signature = {
+        "like", 1, 1, {"buffer", "zero", "device", "manager", "mode"}};
+    PyObject *values[5];
     bool zero;
+    ndpy_array *model;
     if (ndpy_parse(&signature, NDPY_ARGUMENTS, values) < 0 ||
-        ndpy_parse_flag(values[1], true, &zero) < 0 || check_manager(values[3]) < 0)
+        ndpy_parse_flag(values[1], true, &zero) < 0 || ndpy_check_optional_manager(values[3]) < 0 ||
+        !(model = parse_buffer(values[0])))
         return NULL;
-    ndpy_array *model = parse_buffer(values[0]);
-    nd_device *device = model ? ndpy_import_device(values[3], values[2], values[0]) : NULL;
-    if (!device)
+    PyObject *device = values[2], *manager = values[3], *mode = values[4];
+    ndpy_placement placement = ndpy_placement_like(model->view.storage);
+    if (device || manager || mode)
+        placement.device = ndpy_import_device(manager, device, values[0]);
+    if (!placement.device || ndpy_parse_placement(mode, device, manager, &placement) < 0)
         return NULL;
-    return allocate(model->view.shape[0], model->view.dtype, zero, device,
-                    values[3] ? values[3] : values[0]);
+    return ndpy_buffer_from(
+        ndpy_vector_allocate(placement, model->view.dtype, model->view.shape[0], zero),
+        manager ? manager : values[0]);
+}
+
+static ndpy_array *share_values(PyObject *values, nd_dtype dtype, nd_device *device) {
+    ndpy_array *array = ndpy_import(values, dtype, device, NDPY_COPY_NEVER, Py_None);
+    if (array && !nd_view_is_c_contiguous(&array->view)) {
+        PyErr_SetString(PyExc_ValueError, "copy=False, but a copy cannot be avoided: the "
+                                          "values are not C-contiguous");
+        Py_CLEAR(array);
+    }
+    return array;
+}
+
+static ndpy_array *copy_values(PyObject *values, nd_dtype dtype, nd_device *device,
+                               PyObject *owner) {
+    ndpy_array *array = ndpy_import(values, dtype, device, NDPY_COPY_ALWAYS, owner);
+    if (array && !nd_view_is_c_contiguous(&array->view))
+        Py_SETREF(array, ndpy_array_copy(array, device, array->view.dtype, 'C', owner));
+    return array;
+}
+
+static ndpy_array *place_values(PyObject *values, nd_dtype dtype, ndpy_placement placement) {
+    ndpy_array *source =
+        ndpy_import(values, dtype, ndpy_placement_home(placement), NDPY_COPY_IF_NEEDED, Py_None);
+    if (!source)
+        return NULL;
+    const nd_view *from = &source->view;
+    ndpy_array *vector = ndpy_vector_allocate(placement, from->dtype, nd_view_size(from), false);
+    if (vector) {
+        int64_t strides[ND_MAX_RANK];
+        nd_strides_dense(from->ndim, from->shape, NULL, nd_dtype_size(from->dtype), strides);
+        nd_view to = {vector->view.storage, from->dtype, from->ndim, 0, from->shape, strides};
+        vector = ndpy_array_if_ok(vector, nd_engine_copy(from, &to));
+    }
+    Py_DECREF(source);
+    return vector;
 }
 
 static PyObject *from_data(PyObject *type, NDPY_PARAMETERS) {
     static const ndpy_signature signature = {
-        "from_data", 1, 2, {"values", "dtype", "copy", "device", "manager"}};
-    PyObject *values[5];
+        "from_data", 1, 2, {"values", "dtype", "copy", "device", "manager", "mode"}};
+    PyObject *values[6];
     nd_dtype dtype;
     bool copy;
     if (ndpy_parse(&signature, NDPY_ARGUMENTS, values) < 0 ||
         ndpy_parse_dtype(values[1], ND_NO_DTYPE, &dtype) < 0 ||
-        ndpy_parse_flag(values[2], true, &copy) < 0 || check_manager(values[4]) < 0)
+        ndpy_parse_flag(values[2], true, &copy) < 0 || ndpy_check_optional_manager(values[4]) < 0)
         return NULL;
-    nd_device *device = ndpy_import_device(values[4], values[3], values[0]);
-    if (!device)
+    PyObject *data = values[0], *device = values[3], *manager = values[4], *mode = values[5];
+    if (mode && !copy)
+        return PyErr_Format(PyExc_ValueError, "copy=False, but a mode asks for new memory");
+    ndpy_placement placement = {.mode = ndpy_default_mode,
+                                .device = ndpy_import_device(manager, device, data)};
+    if (!placement.device || ndpy_parse_placement(mode, device, manager, &placement) < 0)
         return NULL;
-    ndpy_array *array =
-        ndpy_import(values[0], dtype, device, copy ? NDPY_COPY_ALWAYS : NDPY_COPY_NEVER, Py_None);
-    if (array && !nd_view_is_c_contiguous(&array->view)) {
-        if (!copy)
-            PyErr_SetString(PyExc_ValueError, "copy=False, but a copy cannot be avoided: the "
-                                              "values are not C-contiguous");
-        Py_SETREF(array,
-                  copy ? ndpy_array_copy(array, device, array->view.dtype, 'C', Py_None) : NULL);
-    }
-    return buffer_from(array, values[4] ? values[4] : values[0]);
+    ndpy_array *array;
+    if (!copy)
+        array = share_values(data, dtype, placement.device);
+    else if (placement.mode == ND_MODE_PLAIN)
+        array = copy_values(data, dtype, placement.device, manager ? manager : Py_None);
+    else
+        array = place_values(data, dtype, placement);
+    return ndpy_buffer_from(array, manager ? manager : data);
 }
 
 /* A NumPy array on some elements of a memoryview. */
@@ -137,7 +164,8 @@ static PyObject *from_bytes(PyObject *type, NDPY_PARAMETERS) {
     PyObject *values[5];
     nd_dtype dtype;
     if (ndpy_parse(&signature, NDPY_ARGUMENTS, values) < 0 ||
-        ndpy_parse_dtype(values[1], ND_FLOAT64, &dtype) < 0 || check_manager(values[4]) < 0)
+        ndpy_parse_dtype(values[1], ND_FLOAT64, &dtype) < 0 ||
+        ndpy_check_optional_manager(values[4]) < 0)
         return NULL;
     PyObject *bytes = PyMemoryView_FromObject(values[0]);
     PyObject *host = bytes ? read_bytes(bytes, dtype, values[2], values[3]) : NULL;
@@ -151,19 +179,19 @@ static PyObject *from_bytes(PyObject *type, NDPY_PARAMETERS) {
         array = ndpy_import(host, dtype, nd_device_cpu(), NDPY_COPY_NEVER, Py_None);
     Py_XDECREF(host);
     Py_XDECREF(bytes);
-    return buffer_from(array, values[4]);
+    return ndpy_buffer_from(array, values[4]);
 }
 
-/* Whether the elements lie in [0, length). All counts are of elements, and may be anything. */
-static bool fits(const nd_shape *shape, const int64_t *strides, int64_t offset, int64_t length) {
+bool ndpy_elements_fit(int ndim, const int64_t *shape, const int64_t *strides, int64_t offset,
+                       int64_t length) {
     if (offset < 0 || offset > length)
         return false;
-    if (nd_shape_size(shape->ndim, shape->sizes) == 0)
+    if (nd_shape_size(ndim, shape) == 0)
         return true;
     int64_t low = offset, high = offset;
-    for (int axis = 0; axis < shape->ndim; axis++) {
+    for (int axis = 0; axis < ndim; axis++) {
         int64_t span;
-        if (__builtin_mul_overflow(shape->sizes[axis] - 1, strides[axis], &span))
+        if (__builtin_mul_overflow(shape[axis] - 1, strides[axis], &span))
             return false;
         int64_t *end = span < 0 ? &low : &high;
         if (__builtin_add_overflow(*end, span, end))
@@ -199,7 +227,7 @@ static PyObject *from_buffer(PyObject *type, NDPY_PARAMETERS) {
         ndpy_array_check_open(source) < 0)
         return NULL;
     int64_t length = source->view.shape[0], itemsize = nd_dtype_size(source->view.dtype);
-    if (!fits(&shape, strides.sizes, offset, length)) {
+    if (!ndpy_elements_fit(shape.ndim, shape.sizes, strides.sizes, offset, length)) {
         char shape_text[ND_SHAPE_TEXT], strides_text[ND_SHAPE_TEXT];
         return PyErr_Format(PyExc_ValueError,
                             "shape %s with strides %s and offset %lld reaches outside a buffer of "
@@ -233,34 +261,31 @@ static PyObject *get_buffer(PyObject *self, void *unused) {
                                       (extent.high - extent.low) / region.itemsize, self);
 }
 
-#define CLASS_METHOD(name, function, doc)                                                          \
-    {                                                                                              \
-        name, (PyCFunction)(void (*)(void))(function), METH_FASTCALL | METH_KEYWORDS | METH_CLASS, \
-            doc                                                                                    \
-    }
-
 static PyMethodDef buffer_methods[] = {
-    CLASS_METHOD(
+    NDPY_CLASS_METHOD(
         "from_data", from_data,
-        "from_data($type, /, values, dtype=None, *, copy=True, device=None, manager=None)\n--\n\n"
+        "from_data($type, /, values, dtype=None, *, copy=True, device=None, mode=None, "
+        "manager=None)\n--\n\n"
         "A buffer of whatever nd.array takes, flattened in C order.\n\n"
         "With copy=False it shares their memory, or raises ValueError."),
-    CLASS_METHOD("from_bytes", from_bytes,
-                 "from_bytes($type, /, obj, dtype, offset=0, length=None, *, manager=None)\n--\n\n"
-                 "A buffer on `cpu` over the memory of a bytes-like object, without a copy.\n\n"
-                 "`offset` and `length` count elements."),
-    CLASS_METHOD("like", like,
-                 "like($type, /, buffer, *, zero=True, device=None, manager=None)\n--\n\n"
-                 "A new buffer with the length, dtype and device of another."),
+    NDPY_CLASS_METHOD(
+        "from_bytes", from_bytes,
+        "from_bytes($type, /, obj, dtype, offset=0, length=None, *, manager=None)\n--\n\n"
+        "A buffer on `cpu` over the memory of a bytes-like object, without a copy.\n\n"
+        "`offset` and `length` count elements."),
+    NDPY_CLASS_METHOD(
+        "like", like,
+        "like($type, /, buffer, *, zero=True, device=None, mode=None, manager=None)\n--\n\n"
+        "A new buffer with the length, dtype, device and mode of another."),
     {0},
 };
 
 static PyMethodDef array_methods[] = {
-    CLASS_METHOD("from_buffer", from_buffer,
-                 "from_buffer($type, /, buffer, shape, strides=None, offset=0)\n--\n\n"
-                 "An array on the memory of a DataBuffer.\n\n"
-                 "`strides` and `offset` count elements. The array is read-only if an\n"
-                 "element may appear in it twice."),
+    NDPY_CLASS_METHOD("from_buffer", from_buffer,
+                      "from_buffer($type, /, buffer, shape, strides=None, offset=0)\n--\n\n"
+                      "An array on the memory of a DataBuffer.\n\n"
+                      "`strides` and `offset` count elements. The array is read-only if an\n"
+                      "element may appear in it twice."),
     {0},
 };
 

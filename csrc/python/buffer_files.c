@@ -1,0 +1,175 @@
+/* Buffers that map a file. Python opens the file, which is closed again once it is mapped.
+ *
+ * A store to a page that the disk has no room for would kill the process, so a new file gets all
+ * its blocks before it is mapped. */
+#include "python/buffer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "engine/devices.h"
+#include "python/arguments.h"
+#include "python/dtypes.h"
+
+static void *raise_os_error(int number, PyObject *path) {
+    errno = number;
+    return PyErr_SetFromErrnoWithFilenameObject(PyExc_OSError, path);
+}
+
+static PyObject *open_file(PyObject *path, const char *how) {
+    PyObject *name = PyOS_FSPath(path); /* a descriptor would be closed along with the file */
+    PyObject *io = name ? PyImport_ImportModule("io") : NULL;
+    PyObject *file = io ? PyObject_CallMethod(io, "FileIO", "Os", name, how) : NULL;
+    Py_XDECREF(io);
+    Py_XDECREF(name);
+    return file;
+}
+
+/* Nothing was written through the file object, so closing it has nothing to report. */
+static void close_file(PyObject *file) {
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    Py_XDECREF(PyObject_CallMethod(file, "close", NULL));
+    Py_DECREF(file);
+    PyErr_Restore(type, value, traceback);
+}
+
+static void unmap(const ndpy_host_memory *memory) {
+    munmap(memory->address, memory->bytes);
+}
+
+/* The whole of a file. `path` is NULL for a temporary one. */
+static nd_storage *map(int descriptor, int64_t bytes, bool read_only, PyObject *path) {
+    ndpy_host_memory memory = {.release = unmap, .bytes = nd_max(bytes, 1)};
+    int access = PROT_READ | (read_only ? 0 : PROT_WRITE);
+    memory.address = mmap(NULL, memory.bytes, access, MAP_SHARED, descriptor, 0);
+    if (memory.address == MAP_FAILED)
+        return raise_os_error(errno, path);
+    return ndpy_storage_over(memory, nd_device_cpu(), path ? ND_MODE_FILE : ND_MODE_MMAP);
+}
+
+/* Gives an error number. A request that cannot be met does not fill the disk first. */
+static int reserve_blocks(int descriptor, int64_t bytes) {
+    struct statvfs disk;
+    if (fstatvfs(descriptor, &disk) == 0 && disk.f_blocks > 0 &&
+        (double)bytes > (double)disk.f_bfree * (double)disk.f_frsize)
+        return ENOSPC;
+    PyThreadState *state = PyEval_SaveThread();
+    int error = bytes ? posix_fallocate(descriptor, 0, bytes) : 0;
+    PyEval_RestoreThread(state);
+    return error;
+}
+
+/* Takes over the reference to `file`. */
+static nd_storage *map_new(PyObject *file, int64_t bytes, PyObject *path) {
+    int descriptor = PyObject_AsFileDescriptor(file);
+    nd_storage *storage = NULL;
+    if (descriptor >= 0) {
+        int error = reserve_blocks(descriptor, bytes);
+        storage = error ? raise_os_error(error, path) : map(descriptor, bytes, false, path);
+    }
+    close_file(file);
+    return storage;
+}
+
+nd_storage *ndpy_map_temporary_file(int64_t bytes) {
+    PyObject *file = ndpy_call_python("tempfile", "TemporaryFile", NULL, 0, NULL);
+    return file ? map_new(file, bytes, NULL) : NULL;
+}
+
+PyObject *ndpy_buffer_on_new_file(PyObject *path, nd_dtype dtype, int64_t length, PyObject *owner) {
+    int64_t bytes;
+    PyObject *name;
+    if (ndpy_check(nd_shape_bytes(1, &length, dtype, &bytes)) < 0 ||
+        !PyUnicode_FSConverter(path, &name))
+        return NULL;
+    PyObject *file = open_file(path, "x+");
+    PyObject *buffer = NULL;
+    if (file) {
+        nd_storage *storage = map_new(file, bytes, path);
+        if (storage)
+            buffer = ndpy_buffer_from(ndpy_vector_over(storage, dtype, length, 0), owner);
+        if (!buffer)
+            unlink(PyBytes_AS_STRING(name));
+    }
+    Py_DECREF(name);
+    return buffer;
+}
+
+static ndpy_array *map_existing(PyObject *path, nd_dtype dtype, bool read_only, bool needs_whole) {
+    PyObject *file = open_file(path, read_only ? "r" : "r+");
+    if (!file)
+        return NULL;
+    int descriptor = PyObject_AsFileDescriptor(file);
+    int itemsize = nd_dtype_size(dtype);
+    struct stat facts = {0};
+    nd_storage *storage = NULL;
+    if (descriptor >= 0 && fstat(descriptor, &facts) < 0)
+        raise_os_error(errno, path);
+    else if (needs_whole && facts.st_size % itemsize != 0)
+        PyErr_Format(PyExc_ValueError, "the %lld bytes of %R are no whole number of %s elements",
+                     (long long)facts.st_size, path, nd_dtypes[dtype].name);
+    else if (descriptor >= 0)
+        storage = map(descriptor, facts.st_size, read_only, path);
+    close_file(file);
+    unsigned flags = read_only ? NDPY_READ_ONLY : 0;
+    return storage ? ndpy_vector_over(storage, dtype, facts.st_size / itemsize, flags) : NULL;
+}
+
+static PyObject *from_file(PyObject *type, NDPY_PARAMETERS) {
+    static const ndpy_signature signature = {
+        "from_file", 2, 4, {"path", "dtype", "offset", "length", "readonly", "manager"}};
+    PyObject *values[6];
+    nd_dtype dtype;
+    bool read_only;
+    if (ndpy_parse(&signature, NDPY_ARGUMENTS, values) < 0 ||
+        ndpy_parse_dtype(values[1], ND_FLOAT64, &dtype) < 0 ||
+        ndpy_parse_flag(values[4], false, &read_only) < 0 ||
+        ndpy_check_optional_manager(values[5]) < 0)
+        return NULL;
+    ndpy_array *whole = map_existing(values[0], dtype, read_only, !values[3]);
+    ndpy_buffer *buffer = NULL;
+    int64_t offset, length;
+    if (whole &&
+        ndpy_parse_window(values[2], values[3], whole->view.shape[0], &offset, &length) == 0 &&
+        ndpy_array_check_open(whole) == 0)
+        buffer = ndpy_buffer_on(whole, offset * nd_dtype_size(dtype), length, values[5]);
+    Py_XDECREF(whole);
+    return (PyObject *)buffer;
+}
+
+/* Work on a file is never left pending, so the mapping is up to date. */
+static PyObject *flush(PyObject *self, PyObject *unused) {
+    ndpy_array *handle = (ndpy_array *)self;
+    if (ndpy_array_check_open(handle) < 0)
+        return NULL;
+    nd_storage *storage = handle->view.storage;
+    if (storage->mode != ND_MODE_FILE)
+        Py_RETURN_NONE;
+    nd_handle_take(storage);
+    PyThreadState *state = PyEval_SaveThread();
+    int error = msync(storage->host, storage->nbytes, MS_SYNC) < 0 ? errno : 0;
+    PyEval_RestoreThread(state);
+    nd_handle_drop(storage);
+    return error ? raise_os_error(error, NULL) : Py_NewRef(Py_None);
+}
+
+static PyMethodDef methods[] = {
+    NDPY_CLASS_METHOD("from_file", from_file,
+                      "from_file($type, /, path, dtype, offset=0, length=None, *, readonly=False, "
+                      "manager=None)\n--\n\n"
+                      "A buffer on `cpu` that maps a file of raw elements. Changes go to the "
+                      "file.\n\n"
+                      "`offset` and `length` count elements."),
+    {"flush", flush, METH_NOARGS,
+     "flush($self, /)\n--\n\nWait until the file that it maps, if any, is on the disk."},
+    {0},
+};
+
+int ndpy_buffer_files_init(void) {
+    return ndpy_add_methods(&ndpy_BufferType, methods);
+}
