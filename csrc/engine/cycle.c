@@ -25,7 +25,7 @@ static nd_status compute_results(nd_tape *tape, const nd_reserve *reserve) {
             results[count++] = target;
         }
     }
-    nd_status status = nd_engine_compute(results, count, ND_FOR_READING);
+    nd_status status = nd_engine_sync(results, count, ND_FOR_READING);
     for (int i = 0; i < count; i++)
         nd_storage_release(results[i]);
     free(results);

@@ -41,11 +41,24 @@ ndpy_place ndpy_users_place(void) {
     return place;
 }
 
-/* The annotations of the function that a frame runs, if that is a global of its module. */
+/* What the qualified name of a function, or of a class's method, stands for in its module. */
+static PyObject *look_up(PyObject *globals, const PyCodeObject *code) {
+    Py_ssize_t length = PyUnicode_GET_LENGTH(code->co_qualname);
+    Py_ssize_t dot = PyUnicode_FindChar(code->co_qualname, '.', 0, length, 1);
+    if (dot < 0)
+        return PyDict_GetItem(globals, code->co_name);
+    PyObject *name = PyUnicode_Substring(code->co_qualname, 0, dot);
+    PyObject *type = name ? PyDict_GetItem(globals, name) : NULL;
+    Py_XDECREF(name);
+    PyObject *members = type && PyType_Check(type) ? ((PyTypeObject *)type)->tp_dict : NULL;
+    return members ? PyDict_GetItem(members, code->co_name) : NULL;
+}
+
+/* The annotations of the function that a frame runs; NULL for one that is nested in another. */
 static PyObject *annotations_of(PyFrameObject *frame) {
     PyObject *globals = PyFrame_GetGlobals(frame);
     PyCodeObject *code = PyFrame_GetCode(frame);
-    PyObject *function = PyDict_GetItem(globals, code->co_name);
+    PyObject *function = look_up(globals, code);
     bool found =
         function && PyFunction_Check(function) && PyFunction_GetCode(function) == (PyObject *)code;
     PyObject *annotations = found ? PyObject_GetAttrString(function, "__annotations__") : NULL;

@@ -202,8 +202,9 @@ static int resource_init(PyObject *object, PyObject *args, PyObject *keywords) {
     if (owner == Py_None)
         return 0;
     ndpy_manager *manager = ndpy_parse_manager(owner);
-    nd_scope *scope =
-        manager && ndpy_resource_check_open(self) == 0 ? admitting_scope(manager) : NULL;
+    if (!manager || ndpy_resource_check_open(self) < 0 || ndpy_manager_check_accepts(manager) < 0)
+        return -1;
+    nd_scope *scope = ndpy_manager_inlet(manager);
     if (!scope)
         return -1;
     nd_member_move(&self->member, scope);
