@@ -14,6 +14,7 @@ import numpy as _np
 from ndres import _core, _ufunc_methods  # noqa: F401
 from ndres import fft as fft
 from ndres import linalg as linalg
+from ndres import sparse as sparse
 from ndres import special as special
 from ndres._core import *
 from ndres._creation import *

@@ -10,6 +10,7 @@
 #include "cpu/indexing.h"
 #include "cpu/loops.h"
 #include "cpu/run.h"
+#include "cpu/sparse.h"
 
 static nd_status allocate(nd_device *device, int64_t bytes, void **block) {
     *block = nd_pages_allocate(bytes, 64);
@@ -104,6 +105,7 @@ static const nd_backend backend = {
     .release = release,
     .run = run,
     .multiply = multiply,
+    .multiply_sparse = nd_cpu_multiply_sparse,
     .scatter = nd_cpu_scatter,
     .find_true = nd_cpu_find_true,
     .apply = apply,

@@ -168,6 +168,18 @@ nd_status nd_launch_search(nd_search *search, nd_storage *const *storages) {
     return end(&work, status, "indexing with a mask");
 }
 
+nd_status nd_launch_sparse(nd_sparse_product *product, nd_storage *const *storages) {
+    nd_device *device = storages[0]->device;
+    launch work = {device, ND_SPARSE_OPERANDS, storages, {0}, {0}};
+    for (int i = 0; i < work.count; i++)
+        work.operands[i] = &product->operands[i];
+    int failed;
+    nd_status status = begin(&work, &failed);
+    if (status == ND_OK)
+        status = device->backend->multiply_sparse(device, product);
+    return end(&work, status, "a sparse product");
+}
+
 nd_status nd_launch_routine(nd_routine *routine, nd_storage *const *storages) {
     nd_device *device = storages[0]->device;
     launch work = {device, routine->operand_count, storages, {0}, {0}};

@@ -11,6 +11,7 @@ nd_status nd_launch_product(const nd_op *op);
 /* Likewise. `storages` are those of the output, then of the inputs, and have nothing pending. */
 nd_status nd_launch_scatter(nd_scatter *scatter, nd_storage *const *storages);
 nd_status nd_launch_search(nd_search *search, nd_storage *const *storages);
+nd_status nd_launch_sparse(nd_sparse_product *product, nd_storage *const *storages);
 nd_status nd_launch_routine(nd_routine *routine, nd_storage *const *storages);
 
 /* Runs an operation that is on no tape, and whose operands have nothing pending. */

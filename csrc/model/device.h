@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/kernel.h"
+#include "model/sparse.h"
 
 typedef struct nd_device nd_device;
 
@@ -10,7 +11,7 @@ typedef struct nd_device nd_device;
  * interrupts. Work may be queued, but takes effect in the order of the calls, so a block may be
  * reused or released as soon as the last call that names it has returned.
  *
- * ND_ERR_MEMORY from `run` and the three after it means that nothing was written and the call can
+ * ND_ERR_MEMORY from `run` and the four after it means that nothing was written and the call can
  * be made again. After any other failure the outputs are lost. */
 typedef struct {
     /* `bytes` is positive. The memory is really there on return. Keeps the host lock. */
@@ -20,6 +21,7 @@ typedef struct {
 
     nd_status (*run)(nd_device *device, const nd_kernel *kernel);
     nd_status (*multiply)(nd_device *device, const nd_product *product);
+    nd_status (*multiply_sparse)(nd_device *device, const nd_sparse_product *product);
     nd_status (*scatter)(nd_device *device, const nd_scatter *scatter);
     nd_status (*find_true)(nd_device *device, const nd_search *search);
 

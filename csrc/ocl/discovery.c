@@ -7,6 +7,7 @@
 #include "ocl/clblast.h"
 #include "ocl/device.h"
 #include "ocl/indexing.h"
+#include "ocl/sparse.h"
 #include "ocl/ocl.h"
 
 #define MAX_PLATFORMS 16
@@ -18,6 +19,7 @@ static const nd_backend backend = {
     .release = nd_ocl_release,
     .run = nd_ocl_run,
     .multiply = nd_ocl_multiply,
+    .multiply_sparse = nd_ocl_multiply_sparse,
     .scatter = nd_ocl_scatter,
     .find_true = nd_ocl_find_true,
     .run_routine = nd_ocl_run_routine,

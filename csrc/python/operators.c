@@ -1,6 +1,8 @@
 /* Python's operators on NDArray. */
 #include "python/operations.h"
 
+#include "python/sparse.h"
+
 /* `[None] * count` repeats the list when the count is a NumPy scalar. */
 static bool repeats_sequence(nd_opcode op, PyObject *self, PyObject *other) {
     return op == ND_OP_MULTIPLY && ndpy_flags_scalar(((ndpy_array *)self)->flags) &&
@@ -21,7 +23,8 @@ static PyObject *binary(nd_opcode op, PyObject *a, PyObject *b) {
 
 static PyObject *in_place(nd_opcode op, PyObject *self, PyObject *other) {
     if (!ndpy_is_array(other) && ndpy_should_defer(other))
-        Py_RETURN_NOTIMPLEMENTED;
+        return ndpy_is_sparse(other) ? ndpy_call_sparse(nd_ops[op].numpy_name, self, other, self)
+                                     : Py_NewRef(Py_NotImplemented);
     ndpy_array *array = (ndpy_array *)self;
     if (!ndpy_flags_scalar(array->flags))
         return ndpy_apply(op, (PyObject *[]){self, other}, (ndpy_options){self, ND_NO_DTYPE, NULL});
@@ -87,6 +90,8 @@ static PyObject *matmul(PyObject *a, PyObject *b) {
 }
 
 static PyObject *matmul_in_place(PyObject *a, PyObject *b) {
+    if (ndpy_is_sparse(b))
+        return ndpy_call_sparse("matmul", a, b, a);
     return ndpy_should_defer(b) ? Py_NewRef(Py_NotImplemented) : ndpy_matmul(a, b, a);
 }
 
