@@ -8,19 +8,13 @@ too. The functions that call these are reached through `nd`, once everything is 
 
 import math
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import ndres as nd
 from ndres import _core
 from ndres._core import NDArray, _attach_rule, _constant, _is_tracked, where
-from ndres._support import Operand, as_arrays, beside, cast, filled, positions, widened
-
-
-def refuse(name: str) -> NoReturn:
-    raise RuntimeError(
-        f"{name} has no gradient rule, and an operand is tracked. "
-        "Do it after the block, or on nd.stop_gradient(x)"
-    )
+from ndres._fallback import refuse_tracked
+from ndres._support import Operand, as_arrays, beside, cast, deliver, filled, positions, widened
 
 
 def _sums_from_end(x: NDArray, axis: int) -> NDArray:
@@ -66,7 +60,7 @@ def total_by_key(values: NDArray, keys: NDArray, length: int | None = None) -> N
 def at(function: _core.ufunc, a: NDArray, indices: Any, b: Operand) -> None:
     name = f"{function.__name__}.at"
     if function not in (_core.add, _core.subtract):
-        refuse(name)
+        refuse_tracked(name)
     sign = 1 if function is _core.add else -1
     updated = _core.stop_gradient(a)
     function.at(updated, indices, _constant(b))
@@ -147,8 +141,14 @@ _LAPACK_RULES: dict[str, Callable[..., Any]] = {
 
 def lapack(name: str, *args: Any, **kwargs: Any) -> Any:
     if name not in _LAPACK_RULES:
-        refuse(f"linalg.{name}")
+        refuse_tracked(f"linalg.{name}")
     return _LAPACK_RULES[name](*args, **kwargs)
+
+
+def clip(x: NDArray, low: Operand, high: Operand, out: Any) -> Any:
+    """An element that is on a bound keeps its whole gradient, which `maximum` would halve."""
+    clipped = _core.clip(_constant(x), low, high)
+    return deliver(where(clipped == x, x, clipped), out)
 
 
 def erfinv(x: NDArray) -> NDArray:

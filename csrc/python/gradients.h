@@ -17,6 +17,11 @@ int ndpy_marks_init(PyObject *module);
 /* For an array that is closed or freed, and whose storage has `links`. May run user code. */
 void ndpy_unmark(ndpy_array *array, nd_storage *storage);
 
+bool ndpy_is_tracked(PyObject *object);
+
+/* `clip` for a tracked array. Each bound, and `out`, may be NULL. */
+PyObject *ndpy_clip_tracked(ndpy_array *array, PyObject *const *bounds, PyObject *out);
+
 /* RuntimeError, which names `function`, if `object` is a tracked array. */
 int ndpy_refuse_tracked(PyObject *object, const char *function);
 

@@ -140,12 +140,19 @@ static int set_grad(PyObject *object, PyObject *value, void *unused) {
     return result;
 }
 
-static bool is_tracked(PyObject *object) {
+bool ndpy_is_tracked(PyObject *object) {
     return ndpy_is_array(object) && nd_view_is_tracked(&((ndpy_array *)object)->view);
 }
 
+PyObject *ndpy_clip_tracked(ndpy_array *array, PyObject *const *bounds, PyObject *out) {
+    PyObject *args[] = {(PyObject *)array, bounds[0], bounds[1], out};
+    for (int i = 0; i < ND_COUNT(args); i++)
+        args[i] = args[i] ? args[i] : Py_None;
+    return ndpy_call_python("ndres._gradient_rules", "clip", args, ND_COUNT(args), NULL);
+}
+
 int ndpy_refuse_tracked(PyObject *object, const char *function) {
-    if (!is_tracked(object))
+    if (!ndpy_is_tracked(object))
         return 0;
     PyErr_Format(PyExc_RuntimeError,
                  "%s has no gradient rule for this argument, which is tracked. Do it after the "
@@ -155,7 +162,7 @@ int ndpy_refuse_tracked(PyObject *object, const char *function) {
 }
 
 int ndpy_check_readable(PyObject *array) {
-    PyObject *globals = is_tracked(array) ? PyEval_GetGlobals() : NULL;
+    PyObject *globals = ndpy_is_tracked(array) ? PyEval_GetGlobals() : NULL;
     PyObject *package = globals ? PyDict_GetItemString(globals, "__package__") : NULL;
     bool is_ours = package && PyUnicode_Check(package) &&
                    PyUnicode_CompareWithASCIIString(package, "ndres") == 0;
