@@ -34,10 +34,20 @@ TOPICS = {
     "Sorting, sets and counting": "_sorting _sets _histograms",
     "Products": "_products _einsum matmul dot inner vdot vecdot trace",
     "Signals": "_signal",
+    "Dropout": "random",
 }
 WITHOUT_WORK = ("Devices and memory", "Dtypes")
-SUBMODULES = (nd.linalg, nd.fft, nd.special)
-CLASSES = (nd.NDArray, nd.NDResource, nd.NDManager, nd.Workspace, nd.DataBuffer, nd.NDList, nd.Device)
+SUBMODULES = (nd.linalg, nd.fft, nd.special, nd.random)
+CLASSES = (
+    nd.NDArray,
+    nd.NDResource,
+    nd.NDManager,
+    nd.Workspace,
+    nd.DataBuffer,
+    nd.NDList,
+    nd.Device,
+    nd.random.Generator,
+)
 
 # What sends a function to the fallback that otherwise runs on the device, and such a call.
 EXCEPTIONS = {

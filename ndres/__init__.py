@@ -15,6 +15,7 @@ from ndres import _core, _ufunc_methods  # noqa: F401
 from ndres import fft as fft
 from ndres import linalg as linalg
 from ndres import sparse as sparse
+from ndres import random as random
 from ndres import special as special
 from ndres._core import *
 from ndres._creation import *
@@ -38,6 +39,7 @@ from ndres._shapes import *
 from ndres._signal import *
 from ndres._sorting import *
 from ndres._statistics import *
+from ndres.random import dropout as dropout
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
@@ -56,7 +58,7 @@ true_divide = _core.divide
 ndarray = _core.NDArray
 
 # NumPy's that would not give ndres arrays, although they look as if they should.
-_NOT_LENT = {"fromfile", "load", "ma", "matrix", "random", "save", "savez", "savez_compressed"}
+_NOT_LENT = {"fromfile", "load", "ma", "matrix", "save", "savez", "savez_compressed"}
 
 
 def __getattr__(name: str) -> _Any:

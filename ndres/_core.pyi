@@ -104,6 +104,29 @@ class NDResource:
     def _check_open(self) -> Self: ...
     def _describe(self) -> str: ...
 
+_DRAWS: tuple[str, ...]
+
+class _RandomStream(NDResource):
+    _words: tuple[int, int, int, int]
+    @property
+    def device(self) -> Device | None: ...
+    @device.setter
+    def device(self, device: _Device) -> None: ...
+    def _draw(
+        self,
+        draw: int,
+        size: Any = None,
+        dtype: Any = None,
+        shift: Any = None,
+        scale: Any = None,
+        first: Any = None,
+        second: Any = None,
+        like: Any = None,
+    ) -> NDArray: ...
+    def _claim_children(self, count: int, /) -> int: ...
+
+def _common_device(*operands: object) -> Device: ...
+
 @final
 class NDManager(NDResource):
     def __new__(

@@ -407,7 +407,7 @@ def test_names_that_ndres_lacks_are_numpys(device):
     slope = nd.gradient(nd.array([0.0, 1.0, 4.0]))
     assert isinstance(slope, nd.ndarray) and slope.tolist() == [1, 2, 3]
     assert nd.issubdtype(slope.dtype, nd.floating)
-    assert not hasattr(nd, "random") and not hasattr(nd, "no_such_name")
+    assert not hasattr(nd, "matrix") and not hasattr(nd, "no_such_name")
 
 
 def test_corners_of_functions_that_dispatch():

@@ -7,6 +7,7 @@
 
 #include "base/pages.h"
 #include "base/threads.h"
+#include "cpu/draws.h"
 #include "cpu/indexing.h"
 #include "cpu/loops.h"
 #include "cpu/run.h"
@@ -110,6 +111,7 @@ static const nd_backend backend = {
     .find_true = nd_cpu_find_true,
     .apply = apply,
     .reduce = reduce,
+    .draw = nd_cpu_draw,
 };
 
 void nd_cpu_describe(nd_device *device) {

@@ -8,6 +8,7 @@
  * last segment is of the first sort, and stores the per-row results. */
 #pragma once
 
+#include "cpu/draws.h"
 #include "cpu/loops.h"
 #include "cpu/tiling.h"
 
@@ -49,6 +50,7 @@ typedef enum {
     ND_STEP_GATHER,       /* out = args[0], which is at the steps `down` and `across` */
     ND_STEP_SPREAD,       /* the same, with across == 0; writes past its end */
     ND_STEP_INDEX,        /* out = the offsets of the elements of args[0], likewise */
+    ND_STEP_SOURCE,       /* out = `source` at those offsets, for the key and stream in args */
     ND_STEP_LOOK_UP,      /* a gather, with each element displaced by its own of args[1] */
     ND_STEP_LOOK_UP_ROWS, /* the same with one displacement for each row, or one for all */
     ND_STEP_STORE,        /* out, likewise, = args[0] */
@@ -69,6 +71,7 @@ typedef struct {
     union {
         nd_map_loop *map;
         nd_move_loop *move;
+        nd_source_loop *source;
         const nd_move_loops *moves;
         const nd_reduction_loops *reduce;
         int total;

@@ -172,7 +172,8 @@ static void avoid_division(translator *t, nd_step *step) {
     step->args[1] = add_value(t, ND_PLACE_RECIPROCAL, divisor->home, 0, 0, divisor->size);
 }
 
-static int apply(translator *t, const nd_node *node) {
+/* A step that runs a loop, which the caller sets, on the arguments of the node. */
+static nd_step *add_map(translator *t, const nd_node *node) {
     nd_axes depends = 0;
     for (int i = 0; i < node->arity; i++)
         depends |= t->program->values[value_of(t, node->args[i])].depends;
@@ -193,6 +194,12 @@ static int apply(translator *t, const nd_node *node) {
         step->args[i] = args[i];
     step->arity = node->arity;
     step->uniform = uniform;
+    return step;
+}
+
+static int apply(translator *t, const nd_node *node) {
+    nd_step *step = add_map(t, node);
+    int form = step->form;
     step->op = node->op;
     step->dtype = t->kernel->nodes[node->args[node->arity - 1]].dtype;
     if (step->op == ND_OP_DIVIDE)
@@ -201,6 +208,26 @@ static int apply(translator *t, const nd_node *node) {
     if (form != 0)
         t->program->cost += nd_ops[node->op].cost * (nd_dtype_is_complex(step->dtype) ? 3 : 1);
     return add_result(t, step, form, nd_dtype_size(node->dtype));
+}
+
+/* A source is told where its positions lie, so that they are never written out. */
+static nd_step *add_source(translator *t, const nd_node *node) {
+    int slot = t->kernel->nodes[node->args[0]].slot;
+    const nd_value *positions = &t->program->values[slot];
+    nd_step *step = add_step(t, ND_STEP_SOURCE, positions->depends, positions->form, slot);
+    for (; step->arity < node->arity; step->arity++)
+        step->args[step->arity] = value_of(t, node->args[step->arity]);
+    find_steps(t, slot, step->form, &step->down, &step->across);
+    step->source = nd_loops_for_source(node->op, node->dtype);
+    return step;
+}
+
+static int draw(translator *t, const nd_node *node) {
+    nd_step *step = nd_draw_is_source(node->op) ? add_source(t, node) : add_map(t, node);
+    if (step->kind == ND_STEP_MAP)
+        step->map = nd_loops_for_sampler(node->op);
+    t->program->cost += step->form ? 2 * nd_node_cost(node) : 0;
+    return add_result(t, step, step->form, nd_dtype_size(node->dtype));
 }
 
 static int fold(translator *t, const nd_node *node, int in, const nd_reduction_loops *loops) {
@@ -273,6 +300,8 @@ static void translate_segment(translator *t, const bool *wanted) {
             continue;
         if (node->kind == ND_NODE_APPLY) {
             t->values[i] = apply(t, node);
+        } else if (node->kind == ND_NODE_DRAW) {
+            t->values[i] = draw(t, node);
         } else if (node->kind == ND_NODE_CAST) {
             nd_dtype from = kernel->nodes[node->args[0]].dtype;
             t->values[i] = cast(t, value_of(t, node->args[0]), from, node->dtype);
@@ -310,7 +339,7 @@ static int segment_of(const translator *t, const nd_node *node) {
 static bool keep_for_later(translator *t, int index) {
     nd_program *program = t->program;
     const nd_node *node = &t->kernel->nodes[index];
-    if (t->values[index] == NONE || node->kind != ND_NODE_APPLY)
+    if (t->values[index] == NONE || nd_node_cost(node) == 0)
         return false;
     nd_value *value = &program->values[t->values[index]];
     if (value->place == ND_PLACE_ROW)
@@ -318,7 +347,7 @@ static bool keep_for_later(translator *t, int index) {
     int64_t bytes =
         nd_program_pitch(program, value->form, value->size) * program->tiling.tiles_per_block;
     bool made_on_every_tile = ((value->depends | t->kept_axes) & t->all_axes) == t->all_axes;
-    if (nd_ops[node->op].cost < WORTH_KEEPING || !made_on_every_tile || bytes > t->row_bytes)
+    if (nd_node_cost(node) < WORTH_KEEPING || !made_on_every_tile || bytes > t->row_bytes)
         return false;
     t->row_bytes -= bytes;
     value->place = ND_PLACE_ROW;

@@ -128,6 +128,10 @@ static void run_other_step(nd_worker *worker, const nd_step *step) {
     case ND_STEP_INDEX:
         count_offsets(&patch, (int64_t *)out);
         break;
+    case ND_STEP_SOURCE:
+        step->source(&patch, *(const uint64_t *)worker->addresses[step->args[1]],
+                     *(const uint64_t *)worker->addresses[step->args[2]], out);
+        break;
     case ND_STEP_LOOK_UP:
         step->moves->look_up(&patch, out, (const int64_t *)worker->addresses[step->args[1]]);
         break;

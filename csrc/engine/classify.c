@@ -51,6 +51,8 @@ static void measure(nd_op *op) {
     nd_op_marks *marks = &op->marks;
     marks->tree_size = 1;
     marks->tree_cost = op->work == ND_WORK_APPLY ? nd_ops[op->code].cost : 0;
+    if (op->work == ND_WORK_DRAW)
+        marks->tree_cost = nd_draws[op->code].cost;
     for (int i = 0; i < op->arity; i++) {
         const nd_arg *arg = &op->in[i];
         if (!arg->storage || op->in[i].twin != i)

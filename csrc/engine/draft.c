@@ -81,7 +81,7 @@ static int add_node(joiner *join, nd_node node) {
     if (draft->count.nodes >= ND_MAX_NODES - ND_MAX_OPERANDS) /* the stores come on top */
         return refuse(join, ND_JOIN_FULL);
     draft->count.reductions += node.kind == ND_NODE_REDUCE;
-    draft->count.cost += node.kind == ND_NODE_APPLY ? nd_ops[node.op].cost : 1;
+    draft->count.cost += (int)nd_max(nd_node_cost(&node), 1);
     draft->nodes[draft->count.nodes] = node;
     return draft->count.nodes++;
 }
@@ -125,7 +125,7 @@ static nd_access_entry *find_access(joiner *join, const nd_arg *arg, const nd_re
     nd_access_entry *found = NULL;
     for (int i = 0; i < draft->count.accesses; i++) {
         nd_access_entry *access = &draft->accesses[i];
-        if (access->storage != arg->storage || !arg->storage)
+        if (access->storage != arg->storage || (!arg->storage && access->arg != arg))
             continue;
         nd_region other = {draft->ndim, draft->shape, access->strides, access->offset,
                            nd_dtype_size(access->dtype)};
@@ -148,6 +148,7 @@ static nd_access_entry *find_access(joiner *join, const nd_arg *arg, const nd_re
     }
     found = &draft->accesses[draft->count.accesses++];
     found->storage = arg->storage;
+    found->arg = arg;
     found->dtype = arg->dtype;
     found->gathered = arg->gathered;
     found->reach = arg->gathered ? arg->reach : (nd_extent){0, 0};
@@ -211,6 +212,14 @@ static nd_opcode widened_opcode(const nd_op *op) {
     return op->code;
 }
 
+static int draw(joiner *join, const nd_op *op, const int *inputs) {
+    nd_node node = {.kind = ND_NODE_DRAW, .op = op->code, .dtype = op->out.dtype};
+    for (node.arity = 0; node.arity < op->arity; node.arity++)
+        node.args[node.arity] =
+            cast(join, inputs[node.arity], nd_draw_argument_dtype(op->code, op->dtype, node.arity));
+    return add_node(join, node);
+}
+
 /* The node for the result of `op`. Recursion is bounded by ND_MAX_TREE. */
 static int evaluate(joiner *join, const nd_op *op, const nd_mapping *mapping) {
     if (op->work == ND_WORK_GATHER)
@@ -220,6 +229,8 @@ static int evaluate(joiner *join, const nd_op *op, const nd_mapping *mapping) {
         int twin = op->in[i].twin;
         inputs[i] = twin < i ? inputs[twin] : evaluate_input(join, op, &op->in[i], mapping);
     }
+    if (op->work == ND_WORK_DRAW)
+        return draw(join, op, inputs);
     if (op->work == ND_WORK_COPY)
         return cast(join, cast(join, inputs[0], op->dtype), op->out.dtype);
 

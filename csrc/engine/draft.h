@@ -13,6 +13,7 @@
 /* Elements that the kernel touches, with strides over the draft's loop. */
 typedef struct {
     nd_storage *storage; /* a reference, or NULL for an index */
+    const nd_arg *arg;   /* through which it was first reached */
     nd_dtype dtype;
     bool gathered;
     nd_extent reach;

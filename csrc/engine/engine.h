@@ -27,6 +27,11 @@ nd_status nd_engine_fill(nd_scalar value, const nd_view *out);
 /* out[index] = start + sum(index * steps), computed in int64 and then cast. */
 nd_status nd_engine_count(int64_t start, const int64_t *steps, const nd_view *out);
 
+/* A draw that works in `dtype`, into `out`, which is new, C-contiguous and of the result's dtype.
+ * The inputs of a source are scalars: the position of the first element, the key and the stream.
+ * Those of a sampler are as for nd_engine_apply, and its seeds have out's shape. */
+nd_status nd_engine_draw(nd_draw draw, nd_dtype dtype, const nd_input *inputs, const nd_view *out);
+
 /* Reduces `in`, cast to `dtype`, over `axes`. `out` has the shape of `in` without those axes, or
  * with length 1 along them. No elements sum to 0 and multiply to 1; the caller sees to the
  * other reductions of none. */

@@ -57,6 +57,8 @@ const char *nd_op_name(const nd_op *op) {
         return nd_ops[op->code].name + (nd_ops[op->code].name[0] == '_');
     case ND_WORK_REDUCE:
         return nd_reductions[op->code].name;
+    case ND_WORK_DRAW:
+        return "a random draw";
     case ND_WORK_PRODUCT:
         return "matmul";
     case ND_WORK_GATHER:

@@ -8,6 +8,7 @@ typedef struct nd_op nd_op;
 typedef enum {
     ND_WORK_COPY,
     ND_WORK_GATHER, /* in[0], displaced by in[1] elements */
+    ND_WORK_DRAW,
     ND_WORK_APPLY,
     ND_WORK_REDUCE,
     ND_WORK_PRODUCT,
@@ -62,7 +63,7 @@ typedef struct {
 
 struct nd_op {
     nd_work work;
-    int code;       /* an nd_opcode or nd_reduction */
+    int code;       /* an nd_opcode, nd_reduction or nd_draw */
     nd_dtype dtype; /* what it works in */
     int arity;
     nd_arg in[ND_MAX_ARITY];

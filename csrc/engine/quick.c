@@ -90,6 +90,26 @@ bool nd_quick_apply(nd_opcode op, nd_dtype dtype, const nd_input *inputs, const 
     return to;
 }
 
+bool nd_quick_draw(nd_draw draw, nd_dtype dtype, const nd_input *inputs, const nd_view *out) {
+    int64_t count = small_target(out);
+    if (!count)
+        return false;
+    const void *from[ND_MAX_ARITY];
+    unsigned uniform = 0;
+    for (int i = 0; i < nd_draws[draw].arity; i++) {
+        const nd_view *view = inputs[i].view;
+        from[i] = view ? ready(view) : (const void *)&inputs[i].scalar;
+        uniform |= (unsigned)!view << i;
+        if (view && (!from[i] || view->dtype != nd_draw_argument_dtype(draw, dtype, i) ||
+                     !lines_up(view, count, out)))
+            return false;
+    }
+    char *to = begin_write(out);
+    if (to)
+        out->storage->device->backend->draw(draw, out->dtype, count, from, uniform, to);
+    return to;
+}
+
 bool nd_quick_copy(const nd_view *from, const nd_view *to) {
     int64_t count = small_target(to);
     const char *source = ready(from);

@@ -13,7 +13,7 @@ typedef struct {
     nd_dtype dtype;
     int arity;
     const nd_input *inputs;
-    const int64_t *steps; /* the only input is an index with these strides */
+    const int64_t *steps; /* the first input is an index with these strides */
     const nd_view *loop;
     nd_axes reduced;
     const nd_extent *reach; /* of the first input, if it is gathered from */
@@ -60,11 +60,14 @@ static nd_status set_input(nd_op *op, const call *what, int i) {
     }
     arg->storage = NULL;
     arg->scalar = what->inputs[i].scalar;
-    if (what->steps) {
+    if (what->steps && i == 0) {
         arg->kind = ND_ARG_INDEX;
         arg->dtype = ND_INT64;
         arg->offset = arg->scalar.i64;
         squeeze(what->loop, what->steps, arg->strides);
+    } else if (what->work == ND_WORK_DRAW) {
+        arg->kind = ND_ARG_SCALAR;
+        arg->dtype = nd_draw_argument_dtype(op->code, op->dtype, i);
     } else {
         arg->kind = ND_ARG_SCALAR;
         arg->dtype =
@@ -252,6 +255,22 @@ nd_status nd_engine_count(int64_t start, const int64_t *steps, const nd_view *ou
     nd_input input = {.scalar = {.i64 = start}};
     return hold_and_record((call){ND_WORK_COPY, 0, out->dtype, 1, &input, steps, out, 0, NULL},
                            out);
+}
+
+nd_status nd_engine_draw(nd_draw draw, nd_dtype dtype, const nd_input *inputs, const nd_view *out) {
+    /* No draw has a derivative, and only a real result could be mistaken for having one. */
+    bool watched = nd_is_observed() && nd_draws[draw].result == 'r';
+    for (int i = 0; watched && i < nd_draws[draw].arity; i++)
+        if (inputs[i].view && inputs[i].view->storage)
+            ND_TRY(nd_observer.may_compute(&inputs[i].view->storage, 1));
+    if (nd_quick_draw(draw, dtype, inputs, out))
+        return ND_OK;
+    int64_t steps[ND_MAX_LOOPS];
+    for (int axis = 0; axis < out->ndim; axis++)
+        steps[axis] = out->strides[axis] / nd_dtype_size(out->dtype);
+    call what = {ND_WORK_DRAW, draw, dtype, nd_draws[draw].arity, inputs, NULL, out, 0, NULL};
+    what.steps = nd_draw_is_source(draw) ? steps : NULL;
+    return hold_and_record(what, out);
 }
 
 nd_status nd_engine_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view *in, nd_axes axes,

@@ -15,6 +15,7 @@ nd_status nd_submit(nd_op *op);
  * the work of the nd_engine function of that name. Otherwise they return false. They keep the host
  * lock. */
 bool nd_quick_apply(nd_opcode op, nd_dtype dtype, const nd_input *inputs, const nd_view *out);
+bool nd_quick_draw(nd_draw draw, nd_dtype dtype, const nd_input *inputs, const nd_view *out);
 bool nd_quick_copy(const nd_view *from, const nd_view *to);
 bool nd_quick_fill(nd_scalar value, const nd_view *out);
 bool nd_quick_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view *in, const nd_view *out);

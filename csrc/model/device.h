@@ -33,6 +33,9 @@ typedef struct {
     /* Likewise: the reduction of `count` > 0 consecutive elements. */
     void (*reduce)(nd_reduction reduction, nd_dtype dtype, int64_t count, const void *input,
                    void *out);
+    /* Likewise: a draw, in which a source has only the first of its consecutive positions. */
+    void (*draw)(nd_draw draw, nd_dtype result, int64_t count, const void *const *inputs,
+                 unsigned uniform, void *out);
 
     /* The rest is for devices other than the host. */
 

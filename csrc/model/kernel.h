@@ -19,6 +19,7 @@
  *   threads or timing, and sums of n elements err by at most 2 log2(n) eps sum|x|. */
 #pragma once
 
+#include "model/draws.h"
 #include "model/layout.h"
 #include "model/ops.h"
 
@@ -36,6 +37,7 @@ typedef enum {
     ND_NODE_REDUCE, /* the nd_reduction `op` of args[0] along the row */
     ND_NODE_STORE,  /* args[0], of the same dtype, into operands[slot] */
     ND_NODE_GATHER, /* like a load, but args[0], an int64, elements further on; it is in `reach` */
+    ND_NODE_DRAW,   /* the nd_draw `op`; a source's args are an INDEX and two SCALAR nodes */
 } nd_node_kind;
 
 /* Has no padding, and unused fields are zero, so a list of nodes can be hashed and compared. */
@@ -55,6 +57,13 @@ typedef struct {
     uint16_t slot;
     uint16_t args[ND_MAX_ARITY];
 } nd_node;
+
+/* What an operation or a draw costs, as in ops.def; 0 for any other node. */
+static inline int nd_node_cost(const nd_node *node) {
+    if (node->kind == ND_NODE_DRAW)
+        return nd_draws[node->op].cost;
+    return node->kind == ND_NODE_APPLY ? nd_ops[node->op].cost : 0;
+}
 
 /* Whether its `slot` names an operand. */
 static inline bool nd_node_has_operand(const nd_node *node) {

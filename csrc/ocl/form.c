@@ -12,8 +12,8 @@ int nd_ocl_kernel_cost(const nd_kernel *kernel) {
     int cost = 0;
     for (int i = 0; i < kernel->node_count; i++) {
         const nd_node *node = &kernel->nodes[i];
-        if (node->kind == ND_NODE_APPLY && !node->per_row)
-            cost += nd_ops[node->op].cost;
+        if (nd_node_cost(node) > 0 && !node->per_row)
+            cost += nd_node_cost(node);
         else
             cost += node->kind == ND_NODE_CAST || node->kind == ND_NODE_REDUCE;
     }

@@ -49,7 +49,7 @@ static void choose_parked_node(nd_writer *writer) {
     double best = WORTH_PARKING;
     for (int i = 0; i < kernel->node_count; i++) {
         const nd_node *node = &kernel->nodes[i];
-        costs[i] = node->kind == ND_NODE_APPLY ? nd_ops[node->op].cost : 0;
+        costs[i] = nd_node_cost(node);
         for (int k = 0; k < node->arity; k++)
             costs[i] += kernel->nodes[node->args[k]].per_row ? 0 : costs[node->args[k]];
         if (!needed[i] || first_pass[i] == writer->last_pass || !writer->varies[i] ||
@@ -173,6 +173,8 @@ static nd_value evaluate(nd_writer *writer, int i) {
         return index_value(writer, node);
     case ND_NODE_CAST:
         return nd_value_cast(&writer->code, arguments[0], node->dtype);
+    case ND_NODE_DRAW:
+        return nd_value_draw(&writer->code, node->op, node->dtype, arguments);
     default:
         return nd_value_apply(&writer->code, node->op, arguments);
     }

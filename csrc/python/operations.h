@@ -20,6 +20,7 @@ int ndpy_dispatch_init(PyObject *module);
 int ndpy_support_init(PyObject *module);
 int ndpy_routines_init(PyObject *module);
 int ndpy_sparse_init(PyObject *module);
+int ndpy_random_init(PyObject *module);
 int ndpy_hooks_init(void);
 
 /* operands.c */
