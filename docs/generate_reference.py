@@ -7,6 +7,7 @@ import inspect
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ TOPICS = {
     "Devices and memory": "_fallback _resources sync devices default_device stats set_memory_limit "
     "_report trace_memory trim",
     "Dtypes": "_dtypes",
+    "Files": "_files",
     "Creation": "_creation _dlpack array asarray astype copy empty empty_like zeros zeros_like "
     "ones ones_like full full_like arange linspace eye",
     "Views and shapes": "_shapes reshape ravel transpose permute_dims swapaxes moveaxis squeeze "
@@ -36,7 +38,7 @@ TOPICS = {
     "Signals": "_signal",
     "Dropout": "random",
 }
-WITHOUT_WORK = ("Devices and memory", "Dtypes")
+WITHOUT_WORK = ("Files", "Devices and memory", "Dtypes")
 SUBMODULES = (nd.linalg, nd.fft, nd.special, nd.random)
 CLASSES = (
     nd.NDArray,
@@ -47,6 +49,8 @@ CLASSES = (
     nd.NDList,
     nd.Device,
     nd.random.Generator,
+    nd.Archive,
+    nd.compression.Compressed,
 )
 
 # What sends a function to the fallback that otherwise runs on the device, and such a call.
@@ -203,6 +207,8 @@ def sections() -> Iterator[tuple[str, str]]:
         name = module.__name__.partition(".")[2]
         members = {k: f for k, f in public(module).items() if not isinstance(f, type)}
         yield name, f"{summary(module)}\n\n{table(members, f'{name}.', with_place=True)}"
+    text = table(of_type(public(nd.compression), FunctionType), "compression.")
+    yield "compression", f"{summary(nd.compression)}\n\n{text}"
     for kind in CLASSES:
         yield kind.__name__, class_section(kind, functions)
     errors = {k: kind for k, kind in of_type(names, type).items() if issubclass(kind, Exception)}

@@ -12,6 +12,7 @@ from typing import Any as _Any
 import numpy as _np
 
 from ndres import _core, _ufunc_methods  # noqa: F401
+from ndres import compression as compression
 from ndres import fft as fft
 from ndres import linalg as linalg
 from ndres import sparse as sparse
@@ -25,6 +26,7 @@ from ndres._dtypes import __array_namespace_info__ as __array_namespace_info__
 from ndres._einsum import *
 from ndres._elementwise import *
 from ndres._fallback import fallback as fallback
+from ndres._files import *
 from ndres._histograms import *
 from ndres._joining import *
 from ndres._normalizing import *
@@ -59,6 +61,7 @@ ndarray = _core.NDArray
 
 # NumPy's that would not give ndres arrays, although they look as if they should.
 _NOT_LENT = {"fromfile", "load", "ma", "matrix", "save", "savez", "savez_compressed"}
+_NOT_LENT = {"fromfile", "ma", "matrix", "random"}
 
 
 def __getattr__(name: str) -> _Any:

@@ -29,6 +29,7 @@ _CREATING = {
 
 # NumPy's take arrays where ours take numbers, come with `like=` only, or give other dtypes.
 _NOT_NATIVE = {"linspace", "logspace", "ascontiguousarray", "eig", "eigvals"}
+_NOT_NATIVE |= {"save", "savez", "savez_compressed"}  # or pickle, and name files otherwise
 
 # NumPy's own code for these asks only for attributes.
 _DESCRIBING = {"iscomplexobj", "isrealobj"}

@@ -15,6 +15,7 @@ WITHOUT_ARRAY_WORK = {
     *("sync", "devices", "default_device", "stats", "set_memory_limit", "trim", "fallback"),
     *("scoped", "can_cast", "finfo", "iinfo", "isdtype", "promote_types", "result_type"),
     *("broadcast_shapes", "ndim", "shape", "size", "iscomplexobj", "issubdtype"),
+    *("save", "savez", "savez_compressed", "load"),
 }
 
 

@@ -183,8 +183,14 @@ static PyObject *copy_method(ndpy_array *self, NDPY_PARAMETERS) {
     return (PyObject *)copy;
 }
 
+/* The name comes along, since an NDList finds its arrays by it. */
 static PyObject *copy_protocol(PyObject *self, PyObject *unused) {
-    return copy_in_order((ndpy_array *)self, "K", NULL, 0, NULL);
+    PyObject *name = PyObject_GetAttrString(self, "name");
+    PyObject *copy = name ? copy_in_order((ndpy_array *)self, "K", NULL, 0, NULL) : NULL;
+    if (copy && ndpy_resource_set_name((ndpy_resource *)copy, name) < 0)
+        Py_CLEAR(copy);
+    Py_XDECREF(name);
+    return copy;
 }
 
 static PyObject *to_device(ndpy_array *self, NDPY_PARAMETERS) {
