@@ -37,6 +37,7 @@ TOPICS = {
     "Products": "_products _einsum matmul dot inner vdot vecdot trace",
     "Signals": "_signal",
     "Dropout": "random",
+    "Gradients": "_gradients stop_gradient",
 }
 WITHOUT_WORK = ("Files", "Devices and memory", "Dtypes")
 SUBMODULES = (nd.linalg, nd.fft, nd.special, nd.random)

@@ -27,6 +27,7 @@ from ndres._einsum import *
 from ndres._elementwise import *
 from ndres._fallback import fallback as fallback
 from ndres._files import *
+from ndres._gradients import *
 from ndres._histograms import *
 from ndres._joining import *
 from ndres._normalizing import *

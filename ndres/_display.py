@@ -17,6 +17,7 @@ def _shown(x: NDArray) -> tuple[Any, dict[str, Any]]:
     edge = options["edgeitems"]
     # In a manager of its own, so that a capped one does not refuse the views.
     with NDManager(x.device):
+        x = _core._constant(x)
         if x.size <= options["threshold"] or edge < 1:
             return x.to_numpy(), {}
         # A long axis becomes two: which end, and the place within that end. Each end gets one

@@ -2,6 +2,7 @@
 #include "python/operations.h"
 
 #include "python/device.h"
+#include "python/gradients.h"
 #include "python/sharing.h"
 #include "python/workspace.h"
 
@@ -15,6 +16,8 @@ static void close_array(ndpy_resource *resource) {
     nd_storage *storage = self->view.storage;
     self->view.storage = NULL;
     storage->stamp = nd_storage_clock();
+    if (storage->links)
+        ndpy_unmark(self, storage);
     nd_handle_drop(storage);
 }
 
@@ -25,6 +28,8 @@ static void dealloc(PyObject *object) {
     ndpy_resource_end(&self->resource);
     nd_storage *storage = self->view.storage;
     nd_storage *pinned = self->pinned;
+    if (storage && storage->links)
+        ndpy_unmark(self, storage);
     if (self->view.shape != self->dims)
         PyMem_Free(self->view.shape);
     if (spare_count < MOST_SPARE)

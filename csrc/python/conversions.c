@@ -2,6 +2,7 @@
 #include "python/operations.h"
 
 #include "python/device.h"
+#include "python/gradients.h"
 #include "python/sharing.h"
 
 PyObject *ndpy_array_item(ndpy_array *self) {
@@ -32,6 +33,8 @@ static PyObject *convert(PyObject *self, PyTypeObject *type) {
     if (array->view.ndim != 0 && ndpy_array_check_open(array) == 0)
         return PyErr_Format(PyExc_TypeError,
                             "only 0-dimensional arrays can be converted to Python scalars");
+    if (type != &PyLong_Type && ndpy_check_readable(self) < 0)
+        return NULL;
     PyObject *item = ndpy_array_item(array);
     if (item && !Py_IS_TYPE(item, type))
         Py_SETREF(item, PyObject_CallOneArg((PyObject *)type, item));
@@ -92,6 +95,8 @@ static PyObject *item(PyObject *object, PyObject *args) {
         return PyErr_Format(PyExc_ValueError,
                             "can only convert an array of size 1 to a Python scalar");
     if (count && find_item(&self->view, count == 1 ? PyTuple_GET_ITEM(args, 0) : args, &offset) < 0)
+        return NULL;
+    if (ndpy_check_readable(object) < 0)
         return NULL;
     nd_view element = self->view;
     element.offset = offset;

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "model/scalar.h"
+#include "python/gradients.h"
 
 /* A vector of start + index * step. */
 static ndpy_array *counted(nd_device *device, nd_dtype dtype, int64_t length, int64_t start,
@@ -24,6 +25,8 @@ static PyObject *finished(PyObject *temporary, nd_dtype dtype, PyObject *owner) 
 static PyObject *read_number(PyObject *given, long otherwise, nd_kind *kind) {
     if (!given)
         return PyLong_FromLong(otherwise);
+    if (ndpy_refuse_tracked(given, "a range") < 0)
+        return NULL;
     bool wrapped = (ndpy_is_array(given) && ((ndpy_array *)given)->view.ndim == 0) ||
                    PyArray_CheckScalar(given);
     PyObject *number = wrapped ? PyObject_CallMethod(given, "item", NULL) : Py_NewRef(given);
