@@ -47,6 +47,7 @@ CLASSES = (
     nd.NDManager,
     nd.Workspace,
     nd.DataBuffer,
+    nd.StringArray,
     nd.NDList,
     nd.Device,
     nd.random.Generator,

@@ -43,6 +43,7 @@ from ndres._signal import *
 from ndres._sorting import *
 from ndres._statistics import *
 from ndres.random import dropout as dropout
+from ndres._strings import StringArray as StringArray
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"

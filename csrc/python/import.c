@@ -7,6 +7,7 @@
 #include "python/lists.h"
 #include "python/manager.h"
 #include "python/sharing.h"
+#include "python/strings.h"
 
 #define DIRECT_COPY_BYTES (256 << 10) /* beyond this, the engine's threads are faster */
 
@@ -137,6 +138,9 @@ static ndpy_array *import_numpy(PyArrayObject *host, nd_dtype dtype, nd_device *
         return NULL;
     nd_dtype own = ndpy_dtype_of(PyArray_DESCR(host));
     if (dtype == ND_NO_DTYPE && (dtype = own) == ND_NO_DTYPE) {
+        if (ndpy_is_text_dtype(PyArray_DESCR(host)))
+            return (ndpy_array *)PyErr_Format(
+                PyExc_TypeError, "this operation needs numbers, and was given strings");
         PyErr_Format(PyExc_TypeError,
                      "ndres has no dtype for %R: it holds bools, integers of up to 64 bits, and "
                      "floats and complex numbers of up to double precision",
@@ -291,6 +295,8 @@ static PyObject *make(const char *name, PyObject *usual_copy, PyObject *self, ND
     if (ndpy_parse(&signature, NDPY_ARGUMENTS, values) < 0 ||
         ndpy_parse_copy(values[4] ? values[4] : usual_copy, &copy) < 0)
         return NULL;
+    if (ndpy_means_strings(values[0], values[1]))
+        return ndpy_make_strings(self, values, values[4] ? values[4] : usual_copy);
     return make_in_order(self, values, copy);
 }
 
