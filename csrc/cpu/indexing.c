@@ -7,6 +7,8 @@
 
 #define WORTH_A_TASK 32768 /* elements */
 #define MOST_TASKS 256
+#define CACHED_BYTES (1 << 20)
+#define AHEAD 32 /* elements */
 
 /* Shares `count` tasks out, without the host lock if there are `elements` enough. */
 static void share(int64_t elements, int64_t count, nd_task *task, void *context) {
@@ -39,6 +41,13 @@ static inline __attribute__((always_inline)) void scatter_runs(const nd_scatter 
     int64_t unit = s->offset_bytes;
     int64_t step = s->values_step;
     if (length == 1) {
+        /* Stores retire in order, so misses overlap only if they are announced. */
+        bool misses = s->target.reach.high - s->target.reach.low > CACHED_BYTES;
+        for (; misses && first < end - AHEAD; first++) {
+            __builtin_prefetch(target + offsets[first + AHEAD] * unit, 1);
+            memcpy(target + offsets[first] * unit, values + first * step, size);
+        }
+#pragma GCC unroll 4
         for (int64_t i = first; i < end; i++)
             memcpy(target + offsets[i] * unit, values + i * step, size);
         return;
@@ -101,20 +110,50 @@ typedef struct {
     int64_t starts[MOST_TASKS + 1]; /* of each task's positions */
 } search_job;
 
-static void count_task(void *context, int worker, int64_t task) {
-    search_job *job = context;
-    int64_t end = nd_min((task + 1) * job->per_task, job->length);
+int64_t nd_cpu_count_true(const uint8_t *mask, int64_t length) {
     int64_t count = 0;
-    for (int64_t first = task * job->per_task; first < end; first += 240) {
+    for (int64_t first = 0; first < length; first += 240) {
         uint8_t some = 0; /* in bytes, so that the loop vectorises well */
-        for (int64_t i = first; i < nd_min(first + 240, end); i++)
-            some += job->mask[i] != 0;
+        for (int64_t i = first; i < nd_min(first + 240, length); i++)
+            some += mask[i] != 0;
         count += some;
     }
-    job->starts[task + 1] = count;
+    return count;
 }
 
-/* Writes every position and advances past the true ones: a random mask would defeat a branch. */
+static void count_task(void *context, int worker, int64_t task) {
+    search_job *job = context;
+    int64_t first = nd_min(task * job->per_task, job->length);
+    job->starts[task + 1] =
+        nd_cpu_count_true(job->mask + first, nd_min(job->per_task, job->length - first));
+}
+
+typedef int64_t two_positions __attribute__((vector_size(16)));
+
+/* For four elements, given as bits: which are true, and how many. */
+static const two_positions true_places[16][2] = {
+    {{0}},    {{0}},         {{1}},         {{0, 1}},         {{2}},    {{0, 2}},
+    {{1, 2}}, {{0, 1}, {2}}, {{3}},         {{0, 3}},         {{1, 3}}, {{0, 1}, {3}},
+    {{2, 3}}, {{0, 2}, {3}}, {{1, 2}, {3}}, {{0, 1}, {2, 3}},
+};
+static const uint8_t true_counts[16] = {0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4};
+
+/* Bit k is set if byte k is not 0. */
+static inline unsigned bits_of_eight(const uint8_t *bytes) {
+    const uint64_t low = 0x7f7f7f7f7f7f7f7fU;
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    return ((((word & low) + low) | word) & ~low) * 0x0002040810204081U >> 56;
+}
+
+/* Writes four positions and advances past the true ones: a random mask would defeat a branch. */
+static inline int64_t *write_four(int64_t *next, unsigned bits, two_positions first) {
+    two_positions four[] = {true_places[bits][0] + first, true_places[bits][1] + first};
+    memcpy(next, &four[0], sizeof *four);
+    memcpy(next + 2, &four[1], sizeof *four);
+    return next + true_counts[bits];
+}
+
 static void write_task(void *context, int worker, int64_t task) {
     const search_job *job = context;
     const uint8_t *mask = job->mask;
@@ -122,18 +161,21 @@ static void write_task(void *context, int worker, int64_t task) {
     const int64_t *full = job->positions + job->starts[task + 1];
     int64_t i = task * job->per_task;
     int64_t end = nd_min(i + job->per_task, job->length);
-    for (; end - i >= 8 && full - next >= 8; i += 8) {
-        uint64_t eight;
-        memcpy(&eight, mask + i, sizeof eight);
-        for (int k = 0; k < 8 && eight; k++) {
-            *next = i + k;
-            next += mask[i + k] != 0;
-        }
+    for (two_positions first = {i, i}; end - i >= 8 && full - next >= 8; i += 8, first += 8) {
+        unsigned bits = bits_of_eight(mask + i);
+        if (bits)
+            next = write_four(write_four(next, bits & 15, first), bits >> 4, first + 4);
     }
     for (; i < end && next < full; i++) {
+        if (end - i >= 8 && !bits_of_eight(mask + i)) {
+            i += 7;
+            continue;
+        }
         *next = i;
         next += mask[i] != 0;
     }
+    while (next < full) /* the mask has changed since it was counted */
+        *next++ = 0;
 }
 
 nd_status nd_cpu_find_true(nd_device *device, const nd_search *search) {
@@ -149,6 +191,7 @@ nd_status nd_cpu_find_true(nd_device *device, const nd_search *search) {
         share(search->length, tasks, count_task, &job);
     for (int64_t task = 0; task < tasks; task++)
         job.starts[task + 1] = nd_min(job.starts[task] + job.starts[task + 1], search->count);
+    job.starts[tasks] = search->count;
     share(search->length, tasks, write_task, &job);
     device->stats.kernels++;
     return ND_OK;

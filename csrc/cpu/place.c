@@ -41,8 +41,7 @@ static void elide_stores(nd_program *program) {
         if (step->kind != ND_STEP_STORE || !step->dense)
             continue;
         nd_value *value = &program->values[step->args[0]];
-        if (value->place != ND_PLACE_REGISTER || value->lasting ||
-            program->steps[value->maker].kind == ND_STEP_SPREAD)
+        if (value->place != ND_PLACE_REGISTER || value->lasting)
             continue;
         int last_reader = program->values[step->out].last_reader;
         bool maps = program->steps[value->maker].kind == ND_STEP_MAP;

@@ -301,6 +301,8 @@ nd_status nd_engine_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view
 nd_status nd_engine_gather(const nd_view *source, const nd_displacements *by, const nd_view *out) {
     if (nd_is_observed())
         return nd_observer.gather(source, by, out);
+    if (nd_quick_gather(source, by->offsets, out))
+        return ND_OK;
     nd_input inputs[] = {{.view = source}, {.view = by->offsets}};
     return hold_and_record(
         (call){ND_WORK_GATHER, 0, source->dtype, 2, inputs, NULL, out, 0, &by->reach}, out);

@@ -23,6 +23,9 @@ bool nd_quick_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view *in, 
 /* Likewise runs a kernel, whose operands have their blocks, that is one such step and a store. */
 bool nd_quick_kernel(nd_device *device, const nd_kernel *kernel);
 
+/* quick_gather.c: likewise for nd_engine_gather. */
+bool nd_quick_gather(const nd_view *source, const nd_view *offsets, const nd_view *out);
+
 /* record.c: nd_engine_copy within one device. */
 nd_status nd_record_copy(const nd_view *from, const nd_view *to);
 

@@ -126,7 +126,8 @@ typedef struct {
 } nd_scatter;
 
 /* Writes the int64 positions of the first `count` bytes that are not 0 among the `length`
- * consecutive ones of `mask`. If there are fewer, the rest of `positions` is left as it is. */
+ * consecutive ones of `mask`. If there are fewer, the rest of `positions` is zero on the host,
+ * and elsewhere left as it is. */
 typedef struct {
     int64_t length, count; /* both positive */
     nd_operand mask, positions;

@@ -1,7 +1,13 @@
 /* Index arrays and masks become one array of offsets, by ordinary operations that fuse with the
  * gather. Indices are checked, and then clamped all the same: another thread, or NumPy, can change
- * them in between. */
+ * them in between. A few indices on `cpu` are read only once, by a loop that does all of that. */
 #include "python/indexing.h"
+
+#include "cpu/indexing.h"
+
+/* Up to these sizes, a loop here is quicker than a kernel. */
+#define FEW_INDICES 4096
+#define SMALL_MASK 131072
 
 static PyObject *with_integer(nd_opcode op, PyObject *a, int64_t b) {
     return ndpy_chain(op, a, PyLong_FromLongLong(b), (ndpy_options){NULL, ND_INT64, Py_None});
@@ -16,13 +22,10 @@ static int64_t greatest_common_divisor(int64_t a, int64_t b) {
     return a;
 }
 
-/* Takes the reference to `index`, which may be NULL. */
-static int add_term(ndpy_offsets *offsets, PyObject *index, int64_t length, int64_t stride) {
+/* Takes the reference to `term`, which may be NULL. It counts items, and stays within the axis. */
+static int add_term(ndpy_offsets *offsets, PyObject *term, int64_t length, int64_t stride) {
     int64_t last = nd_max(length - 1, 0);
     int64_t step = stride / offsets->itemsize;
-    PyObject *term = with_integer(ND_OP_CONFINE, index, last);
-    if (step != 1)
-        term = with_integer(ND_OP_MULTIPLY, term, step);
     if (!term)
         return -1;
     *(stride < 0 ? &offsets->by.reach.low : &offsets->by.reach.high) += last * stride;
@@ -43,6 +46,62 @@ static int add_term(ndpy_offsets *offsets, PyObject *index, int64_t length, int6
     }
     offsets->sum = (ndpy_array *)term;
     return term ? 0 : -1;
+}
+
+/* As add_term, for indices that are certain to be in range. */
+static int add_safe(ndpy_offsets *offsets, PyObject *index, int64_t length, int64_t stride) {
+    int64_t step = stride / offsets->itemsize;
+    return add_term(offsets, step == 1 ? index : with_integer(ND_OP_MULTIPLY, index, step), length,
+                    stride);
+}
+
+static int add_clamped(ndpy_offsets *offsets, PyObject *index, int64_t length, int64_t stride) {
+    return add_safe(offsets, with_integer(ND_OP_CONFINE, index, nd_max(length - 1, 0)), length,
+                    stride);
+}
+
+/* The elements of a contiguous array on `cpu` that has nothing pending; else NULL. */
+static const void *few_at_hand(const nd_view *view, int64_t most) {
+    const nd_storage *storage = view->storage;
+    if (!storage || !storage->device->is_host || !storage->host || storage->last_write ||
+        storage->poison || nd_view_size(view) > most || !nd_view_is_c_contiguous(view))
+        return NULL;
+    return storage->host + view->offset;
+}
+
+/* False if an index is out of range. Has no branch, so that it vectorises. */
+static inline bool scale(const void *from, bool wide, int64_t count, int64_t length, int64_t step,
+                         int64_t *restrict to) {
+    int64_t signs = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t place = wide ? ((const int64_t *)from)[i] : ((const int32_t *)from)[i];
+        place += place >> 63 & length;
+        signs |= place | (length - 1 - place);
+        to[i] = place * step;
+    }
+    return signs >= 0;
+}
+
+/* False, with no exception, if the indices are left to the operations, errors and all. */
+static bool scale_few(const nd_view *index, int64_t length, int64_t step, ndpy_array **term) {
+    const void *from = few_at_hand(index, FEW_INDICES);
+    bool wide = index->dtype == ND_INT64;
+    if (!from || (!wide && index->dtype != ND_INT32))
+        return false;
+    *term =
+        ndpy_array_new(index->storage->device, ND_INT64, index->ndim, index->shape, NULL, Py_None);
+    if (!*term)
+        return true;
+    bool fits = nd_storage_allocate((*term)->view.storage) == ND_OK;
+    int64_t *to = (int64_t *)(*term)->view.storage->host;
+    int64_t count = nd_view_size(index);
+    if (fits && wide && step == 1)
+        fits = scale(from, true, count, length, 1, to);
+    else if (fits)
+        fits = scale(from, wide, count, length, step, to);
+    if (!fits)
+        Py_CLEAR(*term);
+    return fits;
 }
 
 /* Takes the reference to `scalar`, a 0-d array or NULL. */
@@ -87,10 +146,14 @@ ndpy_array *ndpy_on_device(ndpy_array *array, nd_device *device) {
 
 int ndpy_offsets_add_index(ndpy_offsets *offsets, ndpy_array *index, int64_t length, int64_t stride,
                            int axis) {
+    offsets->by.distinct = false;
+    ndpy_array *scaled;
+    if (offsets->device->is_host &&
+        scale_few(&index->view, length, stride / offsets->itemsize, &scaled))
+        return add_term(offsets, (PyObject *)scaled, length, stride);
     bool has_negative = false;
     if (nd_view_size(&index->view) > 0 && check_range(index, length, axis, &has_negative) < 0)
         return -1;
-    offsets->by.distinct = false;
     PyObject *term = (PyObject *)ndpy_on_device(index, offsets->device);
     if (term && has_negative) {
         /* The sign bit, spread over the word, picks the length for those that count from the end.
@@ -99,7 +162,15 @@ int ndpy_offsets_add_index(ndpy_offsets *offsets, ndpy_array *index, int64_t len
         term = ndpy_chain(ND_OP_ADD, term, with_integer(ND_OP_BITWISE_AND, sign, length),
                           NDPY_TEMPORARY);
     }
-    return add_term(offsets, term, length, stride);
+    return add_clamped(offsets, term, length, stride);
+}
+
+static int count_true(ndpy_array *mask, int64_t *count) {
+    const uint8_t *bytes = few_at_hand(&mask->view, SMALL_MASK);
+    if (!bytes)
+        return read_integer(ndpy_reduce_all(ND_REDUCE_SUM, ND_INT64, mask), count);
+    *count = nd_cpu_count_true(bytes, nd_view_size(&mask->view));
+    return 0;
 }
 
 ndpy_array *ndpy_find_true(ndpy_array *given, nd_device *device, PyObject *owner) {
@@ -108,7 +179,7 @@ ndpy_array *ndpy_find_true(ndpy_array *given, nd_device *device, PyObject *owner
                            : ndpy_array_copy(given, device, ND_BOOL, 'C', Py_None);
     int64_t count;
     ndpy_array *positions = NULL;
-    if (mask && read_integer(ndpy_reduce_all(ND_REDUCE_SUM, ND_INT64, mask), &count) == 0)
+    if (mask && count_true(mask, &count) == 0)
         positions = ndpy_array_new(device, ND_INT64, 1, &count, NULL, owner);
     if (positions)
         positions = ndpy_array_if_ok(positions, nd_engine_find_true(&mask->view, &positions->view));
@@ -124,15 +195,18 @@ int ndpy_offsets_add_mask(ndpy_offsets *offsets, ndpy_array *mask, const int64_t
     int64_t stride;
     PyObject *positions = (PyObject *)ndpy_find_true(mask, offsets->device, Py_None);
     offsets->by.distinct = !offsets->sum;
-    if (!positions ||
-        nd_strides_reshape(view->ndim, view->shape, strides, offsets->itemsize, 1, &size, &stride))
-        return positions ? add_term(offsets, positions, size, stride) : -1;
+    if (!positions)
+        return -1;
+    /* Only the host's search is sure to write every position, should the mask change. */
+    if (nd_strides_reshape(view->ndim, view->shape, strides, offsets->itemsize, 1, &size, &stride))
+        return (offsets->device->is_host ? add_safe : add_clamped)(offsets, positions, size,
+                                                                   stride);
     int result = 0;
     for (int axis = view->ndim - 1; axis > 0 && result == 0; axis--) {
         int64_t length = view->shape[axis];
-        result = add_term(offsets, with_integer(ND_OP_REMAINDER, Py_XNewRef(positions), length),
-                          length, strides[axis]);
+        result = add_clamped(offsets, with_integer(ND_OP_REMAINDER, Py_XNewRef(positions), length),
+                             length, strides[axis]);
         positions = with_integer(ND_OP_FLOOR_DIVIDE, positions, length);
     }
-    return add_term(offsets, positions, view->shape[0], strides[0]);
+    return add_clamped(offsets, positions, view->shape[0], strides[0]);
 }

@@ -188,7 +188,8 @@ static void F(scatter)(const nd_patch *patch, void *dense) {
             F(copy_strided)(p.width, p.start, p.across, in, SIZE);
 }
 
-/* Stores whole vectors, and lets each row overwrite what spilled from the one before. */
+/* Stores whole vectors, and lets each row overwrite what spilled from the one before.
+ * Nothing spills from the patch. */
 static void F(spread)(const nd_patch *patch, void *dense) {
 #if SIZE < 16
     typedef T repeated __attribute__((vector_size(VECTOR_BYTES)));
@@ -198,11 +199,17 @@ static void F(spread)(const nd_patch *patch, void *dense) {
     nd_patch p = *patch;
     int64_t bytes = p.width * SIZE;
     char *out = dense;
-    for (int64_t row = 0; row < p.height; row++, out += bytes, p.start += p.down) {
+    const char *end = out + p.height * bytes;
+    for (; end - out >= bytes + (int64_t)sizeof(repeated); out += bytes, p.start += p.down) {
         repeated value = (repeated){0} + *(const T *)p.start;
         memcpy(out, &value, sizeof value);
         for (int64_t done = sizeof value; done < bytes; done += sizeof value)
             memcpy(out + done, &value, sizeof value);
+    }
+    for (; out < end; out += bytes, p.start += p.down) {
+        T value = *(const T *)p.start;
+        for (int64_t i = 0; i < p.width; i++)
+            ((T *)out)[i] = value;
     }
 }
 
