@@ -99,8 +99,8 @@ typedef struct ndpy_host_memory {
     void (*release)(const struct ndpy_host_memory *memory);
     char *address;
     int64_t bytes;
-    nd_device *device; /* whose driver it is from, with `block` */
-    void *block;
+    nd_device *device; /* whose driver it is from, if any */
+    void *block;       /* for `release` */
 } ndpy_host_memory;
 
 /* Storage over the memory, which it releases in the end, or now if this fails. */

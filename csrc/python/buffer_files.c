@@ -1,7 +1,8 @@
 /* Buffers that map a file. Python opens the file, which is closed again once it is mapped.
  *
  * A store to a page that the disk has no room for would kill the process, so a new file gets all
- * its blocks before it is mapped. */
+ * its blocks before it is mapped. The engine finds overlap by address, so a file is mapped once for
+ * all buffers on it, unless it has grown since. */
 #include "python/buffer.h"
 
 #include <errno.h>
@@ -38,18 +39,78 @@ static void close_file(PyObject *file) {
     PyErr_Restore(type, value, traceback);
 }
 
+typedef struct mapping {
+    struct mapping *next;
+    dev_t disk;
+    ino_t inode;
+    bool read_only;
+    nd_storage *storage;
+} mapping;
+
+static mapping *mappings;
+
 static void unmap(const ndpy_host_memory *memory) {
+    mapping **place = &mappings;
+    while (*place != memory->block)
+        place = &(*place)->next;
+    *place = (*place)->next;
+    PyMem_Free(memory->block);
     munmap(memory->address, memory->bytes);
 }
 
-/* The whole of a file. `path` is NULL for a temporary one. */
-static nd_storage *map(int descriptor, int64_t bytes, bool read_only, PyObject *path) {
-    ndpy_host_memory memory = {.release = unmap, .bytes = nd_max(bytes, 1)};
-    int access = PROT_READ | (read_only ? 0 : PROT_WRITE);
-    memory.address = mmap(NULL, memory.bytes, access, MAP_SHARED, descriptor, 0);
-    if (memory.address == MAP_FAILED)
+static void *map_pages(void *address, int64_t bytes, int descriptor, bool read_only) {
+    int flags = MAP_SHARED | (address ? MAP_FIXED : 0);
+    return mmap(address, bytes, PROT_READ | (read_only ? 0 : PROT_WRITE), flags, descriptor, 0);
+}
+
+/* Destroyed storage has no block. */
+static mapping *find_mapping(const struct stat *file) {
+    for (mapping *other = mappings; other; other = other->next)
+        if (other->disk == file->st_dev && other->inode == file->st_ino && other->storage->block &&
+            other->storage->nbytes >= file->st_size)
+            return other;
+    return NULL;
+}
+
+/* Each handle knows for itself whether it is read-only, so the pages can be made writable. */
+static nd_storage *map_again(mapping *known, int descriptor, bool read_only, PyObject *path) {
+    nd_storage *storage = known->storage;
+    if (known->read_only && !read_only &&
+        map_pages(storage->host, storage->nbytes, descriptor, false) == MAP_FAILED)
         return raise_os_error(errno, path);
-    return ndpy_storage_over(memory, nd_device_cpu(), path ? ND_MODE_FILE : ND_MODE_MMAP);
+    known->read_only &= read_only;
+    nd_storage_retain(storage);
+    return storage;
+}
+
+/* The whole of a file, which is `bytes` long. `path` is NULL for a temporary one. */
+static nd_storage *map(int descriptor, bool read_only, PyObject *path, int64_t *bytes) {
+    struct stat file;
+    if (fstat(descriptor, &file) < 0)
+        return raise_os_error(errno, path);
+    if (!S_ISREG(file.st_mode))
+        return (nd_storage *)PyErr_Format(PyExc_ValueError, "%R is not a regular file",
+                                          path ? path : Py_None);
+    *bytes = file.st_size;
+    mapping *known = find_mapping(&file);
+    if (known)
+        return map_again(known, descriptor, read_only, path);
+    ndpy_host_memory memory = {.release = unmap, .bytes = nd_max(*bytes, 1)};
+    if (!(memory.block = known = PyMem_Malloc(sizeof *known)))
+        return (nd_storage *)PyErr_NoMemory();
+    memory.address = map_pages(NULL, memory.bytes, descriptor, read_only);
+    if (memory.address == MAP_FAILED) {
+        int error = errno;
+        PyMem_Free(known);
+        return raise_os_error(error, path);
+    }
+    *known = (mapping){mappings, file.st_dev, file.st_ino, read_only, NULL};
+    mappings = known;
+    nd_storage *storage =
+        ndpy_storage_over(memory, nd_device_cpu(), path ? ND_MODE_FILE : ND_MODE_MMAP);
+    if (storage)
+        known->storage = storage;
+    return storage;
 }
 
 /* Gives an error number. A request that cannot be met does not fill the disk first. */
@@ -70,7 +131,7 @@ static nd_storage *map_new(PyObject *file, int64_t bytes, PyObject *path) {
     nd_storage *storage = NULL;
     if (descriptor >= 0) {
         int error = reserve_blocks(descriptor, bytes);
-        storage = error ? raise_os_error(error, path) : map(descriptor, bytes, false, path);
+        storage = error ? raise_os_error(error, path) : map(descriptor, false, path, &bytes);
     }
     close_file(file);
     return storage;
@@ -105,19 +166,17 @@ static ndpy_array *map_existing(PyObject *path, nd_dtype dtype, bool read_only, 
     if (!file)
         return NULL;
     int descriptor = PyObject_AsFileDescriptor(file);
-    int itemsize = nd_dtype_size(dtype);
-    struct stat facts = {0};
-    nd_storage *storage = NULL;
-    if (descriptor >= 0 && fstat(descriptor, &facts) < 0)
-        raise_os_error(errno, path);
-    else if (needs_whole && facts.st_size % itemsize != 0)
-        PyErr_Format(PyExc_ValueError, "the %lld bytes of %R are no whole number of %s elements",
-                     (long long)facts.st_size, path, nd_dtypes[dtype].name);
-    else if (descriptor >= 0)
-        storage = map(descriptor, facts.st_size, read_only, path);
+    int64_t bytes = 0, itemsize = nd_dtype_size(dtype);
+    nd_storage *storage = descriptor < 0 ? NULL : map(descriptor, read_only, path, &bytes);
     close_file(file);
     unsigned flags = read_only ? NDPY_READ_ONLY : 0;
-    return storage ? ndpy_vector_over(storage, dtype, facts.st_size / itemsize, flags) : NULL;
+    ndpy_array *whole = storage ? ndpy_vector_over(storage, dtype, bytes / itemsize, flags) : NULL;
+    if (whole && needs_whole && bytes % itemsize != 0) {
+        Py_CLEAR(whole);
+        PyErr_Format(PyExc_ValueError, "the %lld bytes of %R are no whole number of %s elements",
+                     (long long)bytes, path, nd_dtypes[dtype].name);
+    }
+    return whole;
 }
 
 static PyObject *from_file(PyObject *type, NDPY_PARAMETERS) {

@@ -87,6 +87,7 @@ static nd_storage *wrap_cl_mem(void *block, int64_t bytes, PyObject *owner, bool
     if (keep_owner(found, owner) == 0)
         return found->storage;
     nd_storage_release(found->storage);
+    nd_storage_collect();
     return NULL;
 }
 
