@@ -17,7 +17,7 @@
 #include "base/threads.h"
 #include "cpu/loops.h"
 #include "cpu/sparse/loops.h"
-#include "memory/pool.h"
+#include "memory/scratch.h"
 
 /* Work is counted in steps with a vector. */
 #define WORK_PER_PIECE 4096
@@ -26,7 +26,8 @@
 #define BYTES_PER_WORK 16 /* of a row of a matrix */
 
 #define SHORTEST_PIECE 256 /* which bounds the memory for carries */
-#define MOST_PIECES 1024
+#define ENOUGH_PIECES 64   /* beyond which pieces grow, since finding a cut misses the cache */
+#define WORK_PER_LONG_PIECE 65536
 #define MOST_COPIES 16
 #define STEPS_PER_COPIED_ROW 3 /* a copy has to be cleared and added */
 #define NARROW_BYTES 32
@@ -133,7 +134,8 @@ static int64_t whole_lines(int64_t bytes) {
 static int64_t divide(job *j, int workers) {
     j->pieces = j->bands = 1;
     if (j->product->form == ND_SPARSE_BY_TARGET) {
-        int64_t most = nd_min(j->steps / SHORTEST_PIECE, MOST_PIECES);
+        int64_t most =
+            nd_min(j->steps / SHORTEST_PIECE, ENOUGH_PIECES + j->work / WORK_PER_LONG_PIECE);
         j->pieces = nd_max(nd_min(j->work / WORK_PER_PIECE, most), 1);
         j->scratch_step = whole_lines(j->row_bytes + (int64_t)sizeof(int64_t));
         return j->pieces * j->scratch_step;
@@ -190,10 +192,10 @@ nd_status nd_cpu_multiply_sparse(nd_device *device, const nd_sparse_product *pro
     int workers = (int)nd_max(nd_min(nd_threads_count(), j.work / WORK_PER_THREAD), 1);
     int64_t scratch_bytes = divide(&j, workers);
     _Alignas(LINE_BYTES) char little[16 * LINE_BYTES];
-    void *scratch = little;
-    if (scratch_bytes > (int64_t)sizeof little)
-        ND_TRY(nd_pool_take(device, scratch_bytes, &scratch));
-    j.scratch = scratch;
+    nd_scratch scratch;
+    ND_TRY(nd_scratch_take(device, scratch_bytes > (int64_t)sizeof little ? scratch_bytes : 0,
+                           &scratch));
+    j.scratch = scratch.block ? scratch.block : little;
 
     bool unlocks = j.work >= WORK_WITHOUT_LOCK;
     void *token = unlocks ? nd_host.unlock() : NULL;
@@ -204,8 +206,7 @@ nd_status nd_cpu_multiply_sparse(nd_device *device, const nd_sparse_product *pro
     if (unlocks)
         nd_host.lock(token);
 
-    if (scratch != little)
-        nd_pool_give(device, scratch, scratch_bytes);
+    nd_scratch_give(&scratch);
     device->stats.kernels++;
     return ND_OK;
 }

@@ -2,7 +2,7 @@
 #include "ocl/sparse.h"
 
 #include "kernel_sources.h"
-#include "memory/pool.h"
+#include "memory/scratch.h"
 #include "ocl/programs.h"
 #include "ocl/values.h"
 
@@ -85,10 +85,9 @@ nd_status nd_ocl_multiply_sparse(nd_device *base, const nd_sparse_product *produ
         record.offsets[i] = operand->offset / nd_dtype_size(operand->dtype);
         arguments[i] = (nd_ocl_argument){sizeof(cl_mem), &operand->block};
     }
-    void *carries;
-    int64_t carry_bytes = pieces * product->width * nd_dtype_size(dtype);
-    ND_TRY(nd_pool_take(base, carry_bytes, &carries));
-    arguments[ND_SPARSE_OPERANDS] = (nd_ocl_argument){sizeof(cl_mem), &carries};
+    nd_scratch carries;
+    ND_TRY(nd_scratch_take(base, pieces * product->width * nd_dtype_size(dtype), &carries));
+    arguments[ND_SPARSE_OPERANDS] = (nd_ocl_argument){sizeof(cl_mem), &carries.block};
     arguments[ND_SPARSE_OPERANDS + 1] = (nd_ocl_argument){sizeof record, &record};
 
     int size = device->cpu_shapes ? 1 : (int)nd_min(GPU_GROUP, program->max_group);
@@ -98,7 +97,7 @@ nd_status nd_ocl_multiply_sparse(nd_device *base, const nd_sparse_product *produ
     if (status == ND_OK && pieces > 1)
         status = nd_ocl_program_launch(device, program->finish, arguments, ND_COUNT(arguments),
                                        nd_ceil_div(pieces * chosen.finish_items, size), size);
-    nd_pool_give(base, carries, carry_bytes);
+    nd_scratch_give(&carries);
     ND_TRY(status);
     return nd_ocl_enqueued(device, 8.0 * (double)steps * (double)product->width);
 }

@@ -3,6 +3,9 @@
 #include "python/operations.h"
 
 #include "engine/sparse.h"
+#include "python/sparse.h"
+
+#define INPUTS (ND_SPARSE_OPERANDS - 1)
 
 static bool is_dense_vector(const nd_view *view) {
     return view->ndim == 1 && nd_view_is_c_contiguous(view);
@@ -28,37 +31,50 @@ static bool suits_kernel(const nd_device *device, nd_sparse_form form, const nd_
            (device->is_host || form == ND_SPARSE_BY_TARGET);
 }
 
-static PyObject *multiply_sparse(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
-    const int inputs = ND_SPARSE_OPERANDS - 1;
-    if (nargs != inputs + 3)
-        return PyErr_Format(PyExc_TypeError, "_multiply_sparse takes %d arguments", inputs + 3);
-    int64_t form;
-    int64_t shape[2];
-    if (ndpy_parse_integer(args[inputs], &form) < 0 ||
-        ndpy_parse_integer(args[inputs + 1], &shape[0]) < 0 ||
-        ndpy_parse_integer(args[inputs + 2], &shape[1]) < 0)
-        return NULL;
-    const nd_view *views[ND_SPARSE_OPERANDS];
-    for (int i = 0; i < inputs; i++) {
-        if (!ndpy_is_array(args[i]))
-            Py_RETURN_NONE;
-        views[i + 1] = &((ndpy_array *)args[i])->view;
-    }
+/* `arrays` are the inputs, and `rows` has the numbers of target and source rows. */
+static PyObject *multiply(PyObject *const *arrays, nd_sparse_form form, const int64_t *rows) {
     PyObject *first;
-    nd_device *device = ndpy_common_device(args, inputs, &first);
+    nd_device *device = ndpy_common_device(arrays, INPUTS, &first);
     if (!device)
         return NULL;
-    if (form < 0 || form > ND_SPARSE_UNGROUPED ||
-        !suits_kernel(device, form, views, shape[0], shape[1]))
+    const nd_view *views[ND_SPARSE_OPERANDS];
+    for (int i = 0; i < INPUTS; i++) {
+        if (!ndpy_is_array(arrays[i]))
+            Py_RETURN_NONE;
+        views[i + 1] = &((ndpy_array *)arrays[i])->view;
+    }
+    if (!suits_kernel(device, form, views, rows[0], rows[1]))
         Py_RETURN_NONE;
-
     const nd_view *dense = views[ND_SPARSE_DENSE];
-    shape[1] = dense->shape[dense->ndim - 1];
+    int64_t shape[] = {rows[0], dense->shape[dense->ndim - 1]};
     ndpy_array *out = ndpy_array_new(device, dense->dtype, dense->ndim, shape, NULL, first);
     if (!out)
         return NULL;
     views[ND_SPARSE_OUT] = &out->view;
     return (PyObject *)ndpy_array_if_ok(out, nd_engine_multiply_sparse(form, views));
+}
+
+static PyObject *multiply_sparse(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
+    if (nargs != INPUTS + 3)
+        return PyErr_Format(PyExc_TypeError, "_multiply_sparse takes %d arguments", INPUTS + 3);
+    int64_t numbers[3];
+    for (int i = 0; i < ND_COUNT(numbers); i++)
+        if (ndpy_parse_integer(args[INPUTS + i], &numbers[i]) < 0)
+            return NULL;
+    if (numbers[0] < 0 || numbers[0] > ND_SPARSE_UNGROUPED)
+        return PyErr_Format(PyExc_ValueError, "there is no such form of sparse product");
+    PyObject *dense = args[INPUTS - 1];
+    if (!PyArray_CheckExact(dense) || !ndpy_is_array(args[0]) ||
+        !((ndpy_array *)args[0])->device->is_host)
+        return multiply(args, numbers[0], numbers + 1);
+    /* On the host this copies nothing, so it costs little if the kernel then declines. */
+    PyObject *imported = (PyObject *)ndpy_operand(dense, ((ndpy_array *)args[0])->device);
+    if (!imported)
+        return NULL;
+    PyObject *result =
+        multiply((PyObject *[]){args[0], args[1], args[2], imported}, numbers[0], numbers + 1);
+    Py_DECREF(imported);
+    return result;
 }
 
 static PyObject *content_stamp(PyObject *module, PyObject *object) {
@@ -84,5 +100,5 @@ static PyMethodDef functions[] = {
 };
 
 int ndpy_sparse_init(PyObject *module) {
-    return PyModule_AddFunctions(module, functions);
+    return PyModule_AddFunctions(module, functions) < 0 ? -1 : ndpy_sparse_order_init(module);
 }

@@ -14,3 +14,6 @@ static inline PyObject *ndpy_call_sparse(const char *name, PyObject *a, PyObject
     PyObject *sparse = ndpy_is_sparse(a) ? a : b;
     return PyObject_CallMethod(sparse, "_call", "sOOO", name, a, b, out ? out : Py_None);
 }
+
+/* sparse_order.c */
+int ndpy_sparse_order_init(PyObject *module);

@@ -112,6 +112,9 @@ def _join(ufunc: _core.ufunc, a: SparseArray, b: SparseArray) -> SparseArray:
         raise ValueError(f"sparse arrays of shapes {a.shape} and {b.shape} cannot be added")
     if _have_one_pattern(a, b):
         return a._with_values(ufunc(a.data, b.data))
+    merged = a._merge(ufunc, b)
+    if merged is not None:
+        return merged
     dtype = ufunc(a.data.ravel()[:0], b.data.ravel()[:0]).dtype
     if a.sparse_format != b.sparse_format:
         a = a.tocsr() if a.sparse_format == "row_sparse" else a

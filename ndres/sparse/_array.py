@@ -175,6 +175,10 @@ class SparseArray(NDResource):
     def _sum(self, axes: tuple[int, ...], dtype: DType) -> NDArray:
         raise NotImplementedError
 
+    def _merge(self, ufunc: _core.ufunc, other: "SparseArray") -> Self | None:
+        """The sum or difference, if the format has a quicker way to it than sorting."""
+        return None
+
     def _transposed(self) -> "SparseArray":
         raise NotImplementedError
 

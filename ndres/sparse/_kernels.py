@@ -52,8 +52,15 @@ def _expand(bounds: NDArray) -> NDArray:
     return positions(bounds, len(bounds) - 1, bounds.dtype).repeat(bounds[1:] - bounds[:-1])
 
 
+def _can_count(keys: NDArray, count: int) -> bool:
+    """Whether a counter for each possible key is cheap beside comparing the keys."""
+    return on_host(keys) and count <= 16 * len(keys) + 1024
+
+
 def compress(ordered: NDArray, count: int) -> NDArray:
     """For each number up to `count`, how many of these sorted ones are less."""
+    if on_host(ordered):
+        return _core._group_entries(contiguous(ordered), count)[0]
     return cast(ordered.searchsorted(positions(ordered, count + 1, ordered.dtype)), ordered.dtype)
 
 
@@ -144,12 +151,33 @@ def _rises(index: list[NDArray]) -> NDArray:
     return rises
 
 
-def _order(index: list[NDArray], shape: tuple[int, ...]) -> NDArray:
+def _count_into_order(index: list[NDArray], shape: tuple[int, ...]) -> list[NDArray]:
+    """A counting sort by each index in turn, the last first."""
+    dtype = index_dtype(len(index[0]), *shape[: len(index)])
+    order, *index = (
+        x.astype(dtype, "C", copy=False)
+        for x in (positions(index[0], len(index[0]), dtype), *index)
+    )
+    for axis in reversed(range(len(index))):
+        keys = index[axis]
+        if (keys[1:] < keys[:-1]).any():
+            others = index[:axis] + index[axis + 1 :]
+            bounds, order, *index = _core._group_entries(keys, shape[axis], order, *others)
+            index.insert(axis, _expand(bounds))
+    return [_core._below(order, len(order)), *index]
+
+
+def _sort(index: list[NDArray], shape: tuple[int, ...]) -> list[NDArray]:
+    """The stable order of the entries, and then their indices in that order."""
+    if _can_count(index[0], max(shape[: len(index)])):
+        return _count_into_order(index, shape)
     if len(index) == 1:
-        return index[0].argsort()
-    if math.prod(shape) >= 2**63:
-        return lexsort(index[::-1])
-    return (cast(index[0], index_dtype(math.prod(shape))) * shape[1] + index[1]).argsort()
+        order = index[0].argsort()
+    elif math.prod(shape) < 2**63:
+        order = (cast(index[0], index_dtype(math.prod(shape))) * shape[1] + index[1]).argsort()
+    else:
+        order = lexsort(index[::-1])
+    return [order, *(x[order] for x in index)]
 
 
 def coalesce(
@@ -160,12 +188,22 @@ def coalesce(
     entries = len(values)
     if _rises(index).all():
         return values, index
-    order = _order(index, shape)
-    index = [x[order] for x in index]
+    order, *index = _sort(index, shape)
     starts_run = filled(order, [entries + 1], True, _core.bool)
     starts_run[1:-1] = _rises(index)
     bounds = flatnonzero(starts_run)
     if len(bounds) > entries:
         return values[order], index
-    runs = Pattern(bounds, contiguous(order), BY_TARGET, len(bounds) - 1, entries)
+    runs = Pattern(
+        cast(bounds, order.dtype), contiguous(order), BY_TARGET, len(bounds) - 1, entries
+    )
     return add_up(values, runs), [x[bounds[:-1]] for x in index]
+
+
+def merge(a: Pattern, b: Pattern) -> tuple[NDArray, ...]:
+    """On `cpu`, the union of two patterns that are grouped by target: its sources and its bounds,
+    and where each of its entries is in `a` and in `b`, or -1. Sorted rows stay sorted."""
+    dtype = index_dtype(len(a.sources) + len(b.sources), *a[3:])
+    bounds, *merged = _core._merge_rows(*(cast(x, dtype) for x in (*a[:2], *b[:2])))
+    sources, in_a, in_b = (x[: bounds.item(-1)] for x in merged)
+    return sources.copy(), bounds, in_a, in_b

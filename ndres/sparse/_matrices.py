@@ -164,6 +164,17 @@ class _Compressed(_Matrix):
     def _from_entries(cls, values: NDArray, row: NDArray, col: NDArray, shape: Shape) -> Self:
         return cls._from_key(values, (row, col), shape)
 
+    def _merge(self, ufunc: _core.ufunc, other: SparseArray) -> Self | None:
+        if type(other) is not type(self) or not (on_host(self.data) and self.nnz and other.nnz):
+            return None
+        arrays = (self.T, other.T) if self._AXIS else (self, other)
+        indices, indptr, *places = _kernels.merge(*(x.tocsr()._pattern for x in arrays))
+        terms = [
+            _core.where(place < 0, False, x.data[place])
+            for x, place in zip((self, other), places, strict=True)
+        ]
+        return self._of(ufunc(*terms), (indices, indptr), self._shape)
+
 
 class csr_array(_Compressed):
     """Compressed sparse rows: the format that is quickest in `A @ x`.

@@ -1,5 +1,5 @@
 /* The sparse loops for AVX2. They wait for memory, so AVX-512 has none of its own. */
-#include "cpu/loops/prelude.h"
+#include "cpu/sparse/index.h"
 #include "cpu/sparse/loops.h"
 
 #ifdef __x86_64__

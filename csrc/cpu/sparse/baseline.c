@@ -1,5 +1,5 @@
 /* The sparse loops for any processor of the architecture. */
-#include "cpu/loops/prelude.h"
+#include "cpu/sparse/index.h"
 #include "cpu/sparse/loops.h"
 
 #define INSTANCE nd_sparse_baseline

@@ -1,19 +1,12 @@
 /* Defines the table INSTANCE. Wrapping products have the same bits signed or not. */
 
-/* Element `i` of an index vector, read once, as unsigned: a negative one is too large. */
-INLINE int64_t read_index(const void *indices, int64_t i, bool wide, uint64_t most) {
-    uint64_t index =
-        wide ? ((const volatile uint64_t *)indices)[i] : ((const volatile uint32_t *)indices)[i];
-    return (int64_t)(index < most ? index : most);
-}
-
 /* Where a row of a compressed vector ends, or `to` if that comes first. */
 INLINE int64_t row_end(const void *bounds, int64_t row, bool wide, nd_sparse_place to) {
     return row < to.row ? read_index(bounds, row + 1, wide, to.entry) : to.entry;
 }
 
-INLINE nd_sparse_inputs for_vector(nd_sparse_inputs in) {
-    in.width = 1;
+INLINE nd_sparse_inputs with_width(nd_sparse_inputs in, int64_t width) {
+    in.width = width;
     return in;
 }
 

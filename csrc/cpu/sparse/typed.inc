@@ -94,35 +94,40 @@ INLINE void F(sum_wide_row)(const nd_sparse_inputs *in, int64_t entry, int64_t e
     }
 }
 
-INLINE void F(sum_long_row)(const nd_sparse_inputs *in, int64_t entry, int64_t end, bool wide,
-                            R *out) {
+/* Sums entries with a vector, and returns the next. Rows are often so short that each instruction
+ * outside the loop counts. */
+INLINE int64_t F(sum_thin_row)(const nd_sparse_inputs *in, int64_t entry, int64_t end, bool wide,
+                               R *out) {
     R sums[CHAINS][PARTS] = {{0}};
-    for (; entry + CHAINS <= end; entry += CHAINS)
-        for (int i = 0; i < CHAINS; i++)
-            F(multiply_add)(sums[i], F(value)(in, entry + i), F(source)(in, entry + i, wide));
+    if (__builtin_expect(entry + LONG_ROW <= end, 0)) {
+        for (; entry + CHAINS <= end; entry += CHAINS)
+            for (int i = 0; i < CHAINS; i++)
+                F(multiply_add)(sums[i], F(value)(in, entry + i), F(source)(in, entry + i, wide));
+        for (int part = 0; part < PARTS; part++)
+            sums[0][part] = (sums[0][part] + sums[1][part]) + (sums[2][part] + sums[3][part]);
+    }
     for (; entry < end; entry++)
         F(multiply_add)(sums[0], F(value)(in, entry), F(source)(in, entry, wide));
     for (int part = 0; part < PARTS; part++)
-        out[part] = (sums[0][part] + sums[1][part]) + (sums[2][part] + sums[3][part]);
+        out[part] = sums[0][part];
+    return entry;
 }
 
-INLINE void F(sum_row)(const nd_sparse_inputs *in, int64_t entry, int64_t end, bool wide, R *out) {
-    if (in->width > 1)
-        F(sum_wide_row)(in, entry, end, wide, out);
-    else if (__builtin_expect(end - entry < LONG_ROW, 1))
-        F(sum_columns)(in, entry, end, wide, 0, 1, out);
-    else
-        F(sum_long_row)(in, entry, end, wide, out);
+INLINE int64_t F(sum_row)(const nd_sparse_inputs *in, int64_t entry, int64_t end, bool wide,
+                          R *out) {
+    if (in->width == 1)
+        return F(sum_thin_row)(in, entry, end, wide, out);
+    F(sum_wide_row)(in, entry, end, wide, out);
+    return nd_max(entry, end);
 }
 
-/* The inputs come by value, so that no store can change them, and a width of 1 is a constant. */
+/* The inputs come by value, so that no store can change them, and a small width is a constant. */
 INLINE void F(gather)(nd_sparse_inputs in, nd_sparse_place from, nd_sparse_place to, bool wide,
                       R *out, R *carry) {
     int64_t entry = from.entry;
     for (int64_t row = from.row; row < to.row; row++) {
-        int64_t end = nd_max(row_end(in.targets, row, wide, to), entry);
-        F(sum_row)(&in, entry, end, wide, out + row * in.width * PARTS);
-        entry = end;
+        int64_t end = row_end(in.targets, row, wide, to);
+        entry = F(sum_row)(&in, entry, end, wide, out + row * in.width * PARTS);
     }
     F(sum_row)(&in, entry, to.entry, wide, carry);
 }
@@ -158,12 +163,16 @@ INLINE void F(scatter_entries)(nd_sparse_inputs in, nd_sparse_place from, nd_spa
         F(scatter_entry)(&in, entry, F(source)(&in, entry, wide), wide, band, out);
 }
 
-/* The two calls differ in what the compiler knows about the width. */
+/* The calls differ in what the compiler knows about the width. */
 #define FOR_ANY_WIDTH(loop, ...)                                                                   \
-    if (in->width > 1)                                                                             \
-        F(loop)(*in, from, to, __VA_ARGS__);                                                       \
+    if (in->width == 1)                                                                            \
+        F(loop)(with_width(*in, 1), from, to, __VA_ARGS__);                                        \
+    else if (PARTS == 1 && in->width == 2)                                                         \
+        F(loop)(with_width(*in, 2), from, to, __VA_ARGS__);                                        \
+    else if (PARTS == 1 && in->width == 3)                                                         \
+        F(loop)(with_width(*in, 3), from, to, __VA_ARGS__);                                        \
     else                                                                                           \
-        F(loop)(for_vector(*in), from, to, __VA_ARGS__)
+        F(loop)(*in, from, to, __VA_ARGS__)
 
 #define SPAN const nd_sparse_inputs *in, nd_sparse_place from, nd_sparse_place to
 #define DEFINE_LOOPS(name, wide)                                                                   \
