@@ -1,6 +1,7 @@
 """Workspaces: a loop's memory is learned and kept, and an array lives for so many cycles."""
 
 import gc
+import random
 import threading
 import weakref
 
@@ -80,6 +81,47 @@ def test_temporaries_without_a_handle_and_scratch_space_are_learned(device):
             assert len(x[x > 5]) == 0 and x.sum() > 0
 
     assert not any(allocations_by_cycle(nd.Workspace(), step)[2:])
+
+
+STEPS = [
+    lambda x, y: x + y,
+    lambda x, y: (x * 0.01) @ y.T,
+    lambda x, y: x - y.mean(axis=0),
+    lambda x, y: nd.softmax(x, axis=1),
+    lambda x, y: nd.cumsum(x, axis=0) * 0.01,
+    lambda x, y: nd.concatenate([x[1:], y[:1]]),
+    lambda x, y: x.astype("float64").astype("float32"),
+    lambda x, y: x * float(y.max() > 0),
+    lambda x, y: x.__iadd__(y.T),
+]
+
+
+def random_loop(workspace, seed):
+    """A body that is the same in each cycle, and that keeps or overwrites some of its state."""
+    state = [nd.array(np.eye(80, dtype=np.float32)) for _ in range(3)]
+
+    def body():
+        choices, values = random.Random(seed), [x.copy() for x in state]
+        for _ in range(choices.randrange(1, 12)):
+            values.append(choices.choice(STEPS)(*choices.choices(values, k=2)))
+            if choices.random() < 0.3:
+                values.pop(choices.randrange(len(values)))
+        for i in range(len(state)):
+            if choices.random() < 0.5:
+                state[i] = workspace.keep(choices.choice(values).copy())
+            else:
+                state[i][...] = choices.choice(values)
+
+    return body
+
+
+@pytest.mark.parametrize("cycles", [1, 2])
+def test_random_loops_are_learned(cpu, cycles):
+    for seed in range(150):
+        workspace = nd.Workspace(cycles=cycles)
+        counts = allocations_by_cycle(workspace, random_loop(workspace, seed))
+        assert not any(counts[cycles + 1 :]), seed
+        workspace.close()
 
 
 def test_other_code_cannot_take_a_workspaces_memory(device, allow_only):
@@ -187,6 +229,14 @@ def test_a_buffer_knows_its_workspace_and_generation(device):
         assert (stranger.buffer.in_workspace, stranger.buffer.generation) == (False, 0)
         assert not nd.asarray(np.ones(3), device="cpu").buffer.in_workspace
         assert not workspace.keep(x).buffer.in_workspace
+
+
+def test_a_buffer_takes_its_memory_from_its_own_manager(cpu):
+    workspace, long_lived = nd.Workspace(max_size=100), nd.NDManager()
+    assert nd.DataBuffer(4, "int8", manager=workspace).in_workspace
+    with workspace:
+        assert not nd.DataBuffer(1000, "int8", manager=long_lived).in_workspace
+        assert not nd.DataBuffer.from_data(range(1000), manager=long_lived).in_workspace
 
 
 def test_what_is_made_between_cycles_belongs_to_the_next(cpu):

@@ -174,9 +174,12 @@ void nd_tenancy_end(nd_tenancy *tenancy) {
 }
 
 void nd_reserve_evict(nd_reserve *reserve, uint64_t last) {
-    nd_tenancy *ring = &reserve->residents;
-    while (ring->newer != ring && ring->newer->generation <= last)
-        nd_tenancy_leave(ring->newer);
+    nd_tenancy *oldest = reserve->residents.newer;
+    while (oldest != &reserve->residents && oldest->generation <= last) {
+        nd_tenancy *next = oldest->newer;
+        nd_tenancy_leave(oldest);
+        oldest = next;
+    }
 }
 
 void nd_reserve_close(nd_reserve *reserve) {
