@@ -4,7 +4,7 @@ import builtins
 import math
 from typing import Any
 
-from ndres import _core
+from ndres import _core, _gradient_rules
 from ndres._core import NDArray
 from ndres._dtypes import finfo
 from ndres._support import (
@@ -72,6 +72,8 @@ def heaviside(x1: Operand, x2: Operand, /) -> NDArray:
 
 def sinc(x: Operand, /) -> NDArray:
     """sin(pi x) / (pi x), and 1 at zero."""
+    if _core._is_tracked(x):
+        return _gradient_rules.sinc(x)
     turned = as_inexact(x) * math.pi
     return result(_core.where(turned == 0, 1, _core.sin(turned) / turned))
 
@@ -81,6 +83,8 @@ def xlogy(x: Operand, y: Operand, /) -> NDArray:
     factor, argument = _operands(x, y)
     dtype = common_dtype(_device_of(factor, argument), factor, argument, 0.0)
     argument = cast(argument if isinstance(argument, NDArray) else beside(argument, factor), dtype)
+    if _core._is_tracked(factor, argument):
+        return _gradient_rules.xlogy(factor, argument)
     vanishes = _core.equal(factor, 0) if isinstance(factor, NDArray) else factor == 0
     return result(_core.where(~_core.isnan(argument) & vanishes, 0, factor * _core.log(argument)))
 
@@ -102,6 +106,8 @@ def _single_erfinv(size: NDArray, rest: NDArray) -> NDArray:
 
 def erfinv(y: Operand, /) -> NDArray:
     """The inverse of `erf`."""
+    if _core._is_tracked(y):
+        return _gradient_rules.erfinv(y)
     array = as_inexact(as_real(y, "erfinv"))
     size = _core.abs(widened(array))
     rest = 1 - size

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
@@ -47,6 +47,13 @@ def permit(what: str, device: object) -> None:
     if policy == "warn":
         message = f"{what} has no kernel on {device}, and runs on the host"
         warnings.warn(message, RuntimeWarning, stacklevel=_level_of_caller())
+
+
+def refuse_tracked(name: str) -> NoReturn:
+    raise RuntimeError(
+        f"{name} has no gradient rule, and an operand is tracked. "
+        "Do it after the block, or on nd.stop_gradient(x)"
+    )
 
 
 def _level_of_caller() -> int:
@@ -195,6 +202,8 @@ def run(
         raise TypeError(f"{name} was given NDArrays in a container that is not a list or a tuple")
     for x in arrays:
         check_same_device(anchor, x)
+    if _core._is_tracked(*arrays):
+        refuse_tracked(name)
     permit(name, anchor.device)
     _core._count_fallback(anchor.device)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ndres import _core, _fallback, _routines
+from ndres import _core, _fallback, _gradient_rules, _routines
 from ndres._core import NDArray
 from ndres._sorting import searchsorted
 from ndres._support import (
@@ -30,6 +30,8 @@ def _tally(values: NDArray, weights: NDArray | None, bins: int) -> NDArray:
     """For a vector of integers that are all below `bins`."""
     if values.size == 0:
         return filled(values, [bins], 0, _core.int64 if weights is None else weights.dtype)
+    if weights is not None and _core._is_tracked(weights):
+        return _gradient_rules.total_by_key(weights, values, bins)
     if on_host(values):
         return by_numpy(np.bincount, values, weights, bins)
     if weights is None:
@@ -56,7 +58,7 @@ def bincount(x: Operand, /, weights: Operand = None, minlength: int = 0) -> NDAr
     if values.size and values.dtype.kind not in "biu":
         raise TypeError(f"bincount needs integers, not {values.dtype}")
     values, given = cast(values, _core.int64), _as_weights(weights, values)
-    if values.size and not on_host(values):  # NumPy looks for itself
+    if values.size and (not on_host(values) or _core._is_tracked(given)):  # else NumPy looks
         least, most = values.min(), values.max()
         if least < 0:
             raise ValueError("bincount needs integers that are not negative")

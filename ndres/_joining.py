@@ -53,7 +53,7 @@ def repeat_by_counts(array: NDArray, repeats: Operand, axis: int) -> NDArray:
     if counts.shape != (length,):
         raise ValueError(f"there are {counts.shape} repeats for an axis of length {length}")
     counts = cast(counts, _core.int64)
-    if on_host(array):
+    if on_host(array) and not _core._is_tracked(array):
         return by_numpy(np.ndarray.repeat, array, counts, axis)
     if length and counts.min() < 0:
         raise ValueError("repeats may not contain negative values")

@@ -11,7 +11,8 @@ __all__ = ["log_softmax", "logsumexp", "normalize", "softmax"]
 
 def _shifted(x: NDArray, axis: Axes) -> NDArray:
     wide = widened(x)
-    return wide - wide.max(axis, keepdims=True) if x.size else wide
+    # The shift changes no result, so its gradient would only cancel.
+    return wide - _core._constant(wide.max(axis, keepdims=True)) if x.size else wide
 
 
 def softmax(x: Operand, /, axis: Axes = -1) -> NDArray:
@@ -33,7 +34,7 @@ def logsumexp(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> ND
     array = as_inexact(x)
     wide = widened(array)
     peak = (_core.max if array.size else _core.sum)(wide.real, axis, keepdims=True)
-    peak = _core.where(_core.isfinite(peak), peak, 0)
+    peak = _core.where(_core.isfinite(peak), _core._constant(peak), 0)
     logarithm = _core.log(_core.exp(wide - peak).sum(axis, keepdims=keepdims))
     return cast(logarithm + peak.reshape(logarithm.shape), array.dtype)
 

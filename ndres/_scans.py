@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ndres import _core, _fallback, _routines
+from ndres import _core, _fallback, _gradient_rules, _routines
 from ndres._core import NDArray
 from ndres._support import (
     DTypeLike,
@@ -52,7 +52,9 @@ def scan(name: str, x: NDArray, axis: int, dtype: DTypeLike) -> NDArray:
     if x.size == 0:
         return new(x, x.shape, dtype)
     x = widened(cast(x, dtype))
-    if on_host(x):
+    if _core._is_tracked(x):
+        results = _gradient_rules.scan(name, x, axis)
+    elif on_host(x):
         results = _core._scan(name, x, axis)
         if results is None:
             out = _core._new(x, x.shape, None, "K")

@@ -127,7 +127,7 @@ def argsort(
     """The indices that sort along an axis, NaN last. Equal elements keep their order, also when
     descending, unless `stable=False` or `kind="quicksort"` lets a faster sort be used."""
     _check_kind(kind)
-    array, axis = flat_if_none(x, axis)
+    array, axis = flat_if_none(_core._constant(x), axis)
     if not on_host(array):
         return _order([~key if descending else key for key in _keys(array)], axis)
     is_stable = stable is not False and kind not in ("quicksort", "heapsort")
@@ -149,7 +149,7 @@ def sort(
     """A sorted copy, NaN last. Only `stable=True` promises the order of 0.0 and -0.0."""
     _check_kind(kind)
     array, axis = _to_sort(x, axis)
-    if not on_host(array):
+    if not on_host(array) or _core._is_tracked(array):
         return take_along_axis(array, argsort(array, axis, descending=descending), axis)
     ordered = _for_numpy(_core.flip(array, axis) if descending else array).copy("K")
     is_stable = bool(stable or kind in ("stable", "mergesort")) and array.dtype.kind not in "biu"
@@ -177,7 +177,7 @@ def partition(x: Operand, /, kth: Any, axis: int | None = -1) -> NDArray:
     """A copy in which the k-th element along an axis is where sorting would put it."""
     array, axis = _to_sort(x, axis)
     _check_kth(kth, array, axis)
-    if not on_host(array):
+    if not on_host(array) or _core._is_tracked(array):
         return sort(array, axis)
     parted = _for_numpy(array).copy("K")
     by_numpy(np.ndarray.partition, parted, integers(kth), axis)
@@ -187,7 +187,8 @@ def partition(x: Operand, /, kth: Any, axis: int | None = -1) -> NDArray:
 def at_ranks(rows: NDArray, *ranks: NDArray) -> list[NDArray]:
     """The elements that sorting each row would put at some places."""
     length = rows.shape[-1]
-    if on_host(rows) and sum(places.size for places in ranks) <= _FEW_RANKS:
+    is_few = sum(places.size for places in ranks) <= _FEW_RANKS
+    if on_host(rows) and is_few and not _core._is_tracked(rows):
         ordered = _for_numpy(rows).copy()
         host = np.asarray(ordered)
         # One rank at a time, since only then does NumPy use vector instructions.
@@ -208,7 +209,7 @@ def _partition_in_place(self: NDArray, /, kth: Any, axis: int = -1) -> None:
 @method
 def argpartition(x: Operand, /, kth: Any, axis: int | None = -1) -> NDArray:
     """The indices that partition along an axis."""
-    array, axis = flat_if_none(x, axis)
+    array, axis = flat_if_none(_core._constant(x), axis)
     _check_kth(kth, array, axis)
     if on_host(array):
         return by_numpy(np.ndarray.argpartition, _for_numpy(array), integers(kth), axis)
@@ -217,7 +218,7 @@ def argpartition(x: Operand, /, kth: Any, axis: int | None = -1) -> NDArray:
 
 def lexsort(keys: Any, /, axis: int = -1) -> NDArray:
     """The stable order by several keys of one shape, of which the last counts most."""
-    arrays = as_arrays(*keys)
+    arrays = as_arrays(*map(_core._constant, keys))
     if not arrays or len({key.shape for key in arrays}) > 1:
         raise ValueError("lexsort needs at least one key, and all of the same shape")
     axis = axis_index(axis, arrays[0].ndim)
@@ -263,14 +264,14 @@ def topk(x: Operand, /, k: int, axis: int = -1, largest: bool = True) -> TopK:
     if not 0 <= k <= length:
         raise ValueError(f"k is {k}, but the axis has {length} elements")
     rows = array.swapaxes(axis, -1)
-    indices = _top_indices(rows, k, largest)
+    indices = _top_indices(_core._constant(rows), k, largest)
     return TopK(take_along_axis(rows, indices).swapaxes(axis, -1), indices.swapaxes(axis, -1))
 
 
 @method
 def searchsorted(x: Operand, /, v: Operand, side: Any = "left", sorter: Operand = None) -> NDArray:
     """Where each of `v` would go in a sorted vector: before or after the equal elements."""
-    array, wanted = as_arrays(x, v)
+    array, wanted = as_arrays(_core._constant(x), _core._constant(v))
     if array.ndim != 1:
         raise ValueError(f"searchsorted needs a vector, not an array of shape {array.shape}")
     if side not in ("left", "right"):

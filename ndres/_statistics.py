@@ -71,7 +71,7 @@ def _extreme(reduce: Any, never: float, x: Operand, axis: Axes, out: Any, keepdi
     array = as_array(x)
     if not is_inexact(array.dtype):
         return reduce(array, axis, out, keepdims)
-    if on_host(array) and array.ndim:  # one pass, where the way below takes two
+    if on_host(array) and array.ndim and not _core._is_tracked(array):  # one pass, and not two
         skipping = np.fmax if never < 0 else np.fmin
         wide = widened(array)
         found = None if keepdims or axis is not None else _core._fold(skipping.__name__, wide)
@@ -144,9 +144,9 @@ def nanvar(
     """The variance of the elements that are not NaN."""
     array = as_inexact(x) if dtype is None else cast(as_array(x), dtype)
     wide, missing = widened(array), _core.isnan(array)
-    squares = _core._abs_squared(wide - _mean_of_numbers(wide, axis, True))
+    squares = _core._abs_squared(_core.where(missing, 0, wide - _mean_of_numbers(wide, axis, True)))
     count = (~missing).sum(axis, None, None, keepdims).astype(squares.dtype) - ddof
-    total = _core.where(missing, 0, squares).sum(axis, None, None, keepdims)
+    total = squares.sum(axis, None, None, keepdims)
     return deliver(cast(total / _core.where(count > 0, count, math.nan), array.real.dtype), out)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ndres import _core, _fallback, _routines
+from ndres import _core, _fallback, _gradient_rules, _routines
 from ndres._core import NDArray, ufunc
 from ndres._scans import ASSOCIATIVE, scan, working_dtype
 from ndres._support import (
@@ -105,7 +105,7 @@ def reduce(
         return deliver(
             beside(theirs(np.empty(x.shape, x.dtype), axis, x.dtype, None, keepdims), x), out
         )
-    if on_host(x) and x.dtype != _core.bfloat16:
+    if on_host(x) and x.dtype != _core.bfloat16 and not _core._is_tracked(x):
         return deliver(by_numpy(theirs, x, axis, x.dtype, None, keepdims), out)
     axes = () if x.ndim == 0 and axis in (0, -1) else axes_of(axis, x.ndim)
     reduced = _by_halves(self, x, axes).copy()
@@ -158,7 +158,9 @@ def at(self: ufunc, a: NDArray, indices: Any, b: Operand = None, /) -> None:
         return
     if a.readonly:
         raise ValueError("the array is read-only")
-    if on_host(a):
+    if _core._is_tracked(a, b):
+        _gradient_rules.at(self, a, indices, b)
+    elif on_host(a):
         by_numpy(theirs, *operands)
     elif b is not None and _can_fold(self, a, b):
         _at_on_device(self, a, indices, _core.asarray(b, a.dtype, device=a.device))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from ndres import _core, _fallback, _products, _shapes
+from ndres import _core, _fallback, _gradient_rules, _products, _shapes
 from ndres._core import NDArray, matmul, matrix_transpose, vecdot
 from ndres._normalizing import vector_norm
 from ndres._products import tensordot
@@ -37,6 +37,8 @@ def _by_lapack(name: str, doc: str) -> Any:
     first, what = theirs.__code__.co_varnames[0], f"linalg.{name}"
 
     def function(*args: Any, **kwargs: Any) -> Any:
+        if _core._is_tracked(*args, *kwargs.values()):
+            return _gradient_rules.lapack(name, *args, **kwargs)
         if _core._suit_numpy(*args, **kwargs):  # LAPACK's calls have no aliases, and write nothing
             _fallback.permit(what, "cpu")
             _core._count_fallback(args[0].device)

@@ -1,6 +1,6 @@
 """The special functions that ndres has, under SciPy's names and defaults."""
 
-from ndres import _core, _normalizing
+from ndres import _core, _gradient_rules, _normalizing
 from ndres._core import NDArray, erf, erfc, gammaln
 from ndres._elementwise import erfinv, xlogy
 from ndres._normalizing import logsumexp
@@ -13,6 +13,8 @@ __all__ = [
 
 def expit(x: Operand, /) -> NDArray:
     """The logistic function, 1 / (1 + exp(-x))."""
+    if _core._is_tracked(x):
+        return _gradient_rules.expit(x)
     array = as_inexact(as_real(x, "expit"))
     return cast(_core.reciprocal(1 + _core.exp(-widened(array))), array.dtype)
 

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "model/scalar.h"
+#include "python/gradients.h"
 
 static PyObject *where(PyObject *module, NDPY_PARAMETERS) {
     static const ndpy_signature signature = {"where", 3, 3, {"condition", "x", "y"}};
@@ -69,6 +70,8 @@ static PyObject *clip_method(ndpy_array *self, NDPY_PARAMETERS) {
     if (ndpy_parse(&signature, NDPY_ARGUMENTS, values) < 0)
         return NULL;
     PyObject *bounds[] = {values[0] ? values[0] : values[3], values[1] ? values[1] : values[4]};
+    if (ndpy_is_tracked((PyObject *)self))
+        return ndpy_clip_tracked(self, bounds, values[2]);
     ndpy_options last = {values[2], ND_NO_DTYPE, (PyObject *)self};
     if (read_bounds(self, bounds, &last.dtype) < 0) {
         Py_XDECREF(bounds[0]);
