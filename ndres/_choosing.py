@@ -27,8 +27,8 @@ from ndres._draws import (
 )
 from ndres._scans import cumsum
 from ndres._selecting import flatnonzero, take_along_axis
-from ndres._sets import union1d, unique
-from ndres._sorting import argsort, searchsorted, sort, topk
+from ndres._sets import union1d
+from ndres._sorting import argsort, searchsorted, topk
 from ndres._support import (
     Operand,
     along,
@@ -43,14 +43,20 @@ from ndres._support import (
 )
 
 WEIGHT_OF_ONE = 2.0**62
+ROUNDINGS: dict[Any, float] = {_core.bfloat16: 2**-7, _core.float16: 2**-10, _core.float32: 2**-23}
 
+# So many elements are sorted in less time than the steps of a cleverer way take.
+FEW = 2048
 # Up to this size, and for a large share of any population, a sample is a permutation cut short.
-SMALL_POPULATION = 2048
+SMALL_POPULATION = 512
+SMALL_SAMPLE = 256
 
 
 def _order(rng: _RandomStream, length: int, like: Any = None) -> NDArray:
+    if (order := rng._short_order(length, like)) is not None:
+        return order
     keys = rng._draw(BITS, length, like=like)
-    if length <= SMALL_POPULATION or not on_host(keys):
+    if length == 0 or not on_host(keys):
         return argsort(keys)
     # NumPy sorts values several times faster than indices, so each key's low bits give way to its
     # index. They are looked up again for the few keys that the other bits do not tell apart.
@@ -81,7 +87,7 @@ def _pick(population: Any, indices: NDArray, axis: int) -> Any:
 
 
 def permutation(rng: _RandomStream, x: Operand, axis: int) -> Any:
-    if isinstance(x, int | np.integer):
+    if type(x) is int or isinstance(x, np.integer):
         return _order(rng, max(int(x), 0))
     x = _as_population(x)
     axis = axis_index(axis, x.ndim)
@@ -98,41 +104,49 @@ def permuted(rng: _RandomStream, x: Operand, axis: int | None) -> NDArray:
 
 def shuffle(rng: _RandomStream, x: Any, axis: int) -> None:
     if isinstance(x, NDArray):
-        x[...] = permutation(rng, x, axis)
+        axis = axis_index(axis, x.ndim)
+        x[...] = x[along(axis, _order(rng, x.shape[axis], x))]
     elif isinstance(x, np.ndarray):
         x[...] = x.take(np.asarray(_order(rng, x.shape[axis_index(axis, x.ndim)])), axis)
-    elif not isinstance(x, MutableSequence):
+    elif type(x) is not list and not isinstance(x, MutableSequence):
         raise TypeError(f"shuffle needs an array or a mutable sequence, not {type(x).__name__}")
     elif axis != 0:
         raise NotImplementedError("Axis argument is only supported on arrays")
     else:
-        items = list(x)
-        for place, source in enumerate(_order(rng, len(items)).tolist()):
-            x[place] = items[source]
+        items = [x[source] for source in _order(rng, len(x)).tolist()]
+        if type(x) is list:
+            x[:] = items
+        else:
+            for place, item in enumerate(items):
+                x[place] = item
 
 
 def _distinct(rng: _RandomStream, length: int, count: int, like: Any) -> NDArray:
     """`count` different numbers below `length`, in random order."""
     if length <= max(SMALL_POPULATION, 4 * count):
         return _order(rng, length, like)[:count].copy()
-    # The first appearances in a run of independent draws are such a sample.
-    spare = 8 + count * count // length * 2
-    run = rng._draw(BOUNDED, count + spare, first=length - 1, like=like)
-    while len(firsts := unique(run, return_index=True)[1]) < count:
-        run = _core.concatenate([run, rng._draw(BOUNDED, spare, first=length - 1, like=run)])
-    return run[sort(firsts)[:count]]
+    while count * count < min(length, SMALL_SAMPLE**2):  # a repeat is less likely than not
+        run = rng._draw(BOUNDED, count, first=length - 1, like=like)
+        if len(set(run.tolist())) == count:
+            return run
+    # However many different numbers some independent draws give, any set of so many is as likely.
+    while True:
+        run = rng._draw(BOUNDED, count + 8 + count * count // length, first=length - 1, like=like)
+        run.sort()
+        repeats = run[1:] == run[:-1]
+        if repeats.any():
+            run = _core.concatenate([run[:1], run[1:][~repeats]])
+        if len(run) >= count:
+            return run[_order(rng, len(run), run)[:count]]
 
 
 def _rounding_of(given: Operand) -> float:
     """The relative precision of probabilities as they were given."""
-    dtype = getattr(given, "dtype", _core.float64)
-    if dtype == _core.bfloat16:
-        return 2.0**-7
-    return float(np.finfo(dtype if dtype.kind == "f" else np.float64).eps)
+    return ROUNDINGS.get(getattr(given, "dtype", None), 2.0**-52)
 
 
 def _probabilities(given: Operand, length: int) -> Any:
-    p = real(given)
+    p = real(_core._constant(given))
     if np.ndim(p) != 1:
         raise ValueError("p must be 1-dimensional")
     if len(p) != length:
@@ -167,7 +181,8 @@ def _weighted_distinct(rng: _RandomStream, p: Any, count: int, like: Any) -> NDA
     # As logarithms, since a chance may be too small for the device's floats, or for a quotient.
     with np.errstate(divide="ignore"):
         logarithms = beside(np.log(p).astype(times.dtype), times)
-    return topk(_core.log(times) - logarithms, count, largest=False).indices
+    ends = _core.log(times) - logarithms
+    return argsort(ends)[:count].copy() if len(p) <= FEW else topk(ends, count, -1, False).indices
 
 
 def choice(rng: _RandomStream, a: Operand, size: Size, replace: bool, p: Operand, axis: int) -> Any:
@@ -206,7 +221,7 @@ def choice(rng: _RandomStream, a: Operand, size: Size, replace: bool, p: Operand
 
 def _masses(pvals: Operand) -> Any:
     """A copy in which the last of each row is what the others leave, as NumPy has it."""
-    masses = chance(pvals, "pvals")
+    masses = chance(_core._constant(pvals), "pvals")
     if np.ndim(masses) == 0 or masses.shape[-1] == 0:
         raise ValueError("pvals must have at least 1 dimension, and its last must not be empty")
     masses = masses.astype(default_float(masses.device) if type(masses) is NDArray else float)
@@ -220,6 +235,9 @@ def _masses(pvals: Operand) -> Any:
 def multinomial(rng: _RandomStream, n: Operand, pvals: Operand, size: Size) -> NDArray:
     """Folds the upper half of the outcomes onto the lower until one is left, and then undoes the
     folds, with a binomial draw for what each upper half gets."""
+    pvals = pvals if isinstance(pvals, NDArray) else np.asarray(pvals)
+    if size is None and (row := rng._count_outcomes(n, pvals)) is not None:
+        return row
     n, masses = trials(n), _masses(pvals)
     batch = np.broadcast_shapes(np.shape(n), masses.shape[:-1])
     shape = batch if size is None else integers(size)

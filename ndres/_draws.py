@@ -65,9 +65,10 @@ def wrapped(x: Any) -> Any:
 
 
 def not_negative(x: Operand, name: str) -> Any:
-    x = x if type(x) is float else real(x)
-    negative = x < 0
-    if negative is not False and anywhere(negative):
+    if type(x) is float and x >= 0:
+        return x
+    x = real(x)
+    if anywhere(x < 0):
         raise ValueError(f"{name} < 0")
     return x
 

@@ -1,6 +1,7 @@
 """nd.random.Generator: seeds and states, and the checks in front of each distribution.
 
-The base class in C holds the state and records the draws.
+The base class in C holds the state and records the draws. The commonest methods let plain numbers
+pass before the general checks, which take as long as a small draw does.
 """
 
 import functools
@@ -165,6 +166,8 @@ class Generator(_core._RandomStream):
     ) -> NDArray:
         """Each integer from low up to high is as likely as any other; with one bound, from 0."""
         low, high = (0, whole(low)) if high is None else (whole(low), whole(high))
+        if dtype is _core.int64 and type(low) is type(high) is int and 0 <= low < high < 2**63:
+            return self._draw(BOUNDED, size, None, low or None, None, high - low - (not endpoint))
         dtype = np.dtype(dtype)
         least, most = _integer_range(dtype)
         problem = None
@@ -198,7 +201,9 @@ class Generator(_core._RandomStream):
         dtype: DTypeLike = None,
     ) -> NDArray:
         """Normal, with mean loc and deviation scale."""
-        return self._draw(NORMAL, size, dtype, real(loc), not_negative(scale, "scale"))
+        if not (type(loc) is type(scale) is float and scale >= 0):
+            loc, scale = real(loc), not_negative(scale, "scale")
+        return self._draw(NORMAL, size, dtype, loc, scale)
 
     def truncated_normal(
         self,
@@ -243,15 +248,18 @@ class Generator(_core._RandomStream):
 
     def poisson(self, lam: Operand = 1.0, size: Size = None) -> NDArray:
         """Poisson counts, with mean lam."""
-        lam = real(lam)
-        if not everywhere((lam >= 0) & (lam < inf) & (lam <= LARGEST_POISSON_MEAN)):
-            too_large = everywhere(lam >= 0)
-            raise ValueError("lam value too large" if too_large else "lam < 0 or lam is NaN")
+        if not (type(lam) is float and 0 <= lam <= LARGEST_POISSON_MEAN):
+            lam = real(lam)
+            if not everywhere((lam >= 0) & (lam < inf) & (lam <= LARGEST_POISSON_MEAN)):
+                too_large = everywhere(lam >= 0)
+                raise ValueError("lam value too large" if too_large else "lam < 0 or lam is NaN")
         return self._draw(POISSON, size, None, None, None, lam)
 
     def binomial(self, n: Operand, p: Operand, size: Size = None) -> NDArray:
         """The number of hits in n trials that each hit with the chance p."""
-        return self._draw(BINOMIAL, size, None, None, None, trials(n), chance(p, "p"))
+        if not (type(n) is int and n >= 0 and type(p) is float and 0 <= p <= 1):
+            n, p = trials(n), chance(p, "p")
+        return self._draw(BINOMIAL, size, None, None, None, n, p)
 
     def multinomial(self, n: Operand, pvals: Operand, size: Size = None) -> NDArray:
         """How often each outcome comes up in n trials. The last has the chance that is left."""

@@ -99,7 +99,7 @@ def randn(*shape: int, dtype: DTypeLike = None, device: Device | str | None = No
 
 
 def randint(
-    low: Operand, high: Operand = None, size: Size = None, dtype: DTypeLike = int
+    low: Operand, high: Operand = None, size: Size = None, dtype: DTypeLike = _core.int64
 ) -> NDArray:
     """Integers from low up to, not including, high; with one bound, from 0."""
     return _defaults[_common_device(low, high)].integers(low, high, size, dtype)

@@ -3,16 +3,10 @@
  * The position counts elements. Each way of using bits has a stream of its own, a few steps from
  * the generator's, so elements of different kinds never share bits, and a draw made in pieces
  * equals the whole. Positions are claimed with the GIL held, so no two threads get the same. */
-#include "python/operations.h"
+#include "python/random.h"
 
 #include "python/device.h"
 #include "python/sharing.h"
-
-typedef struct {
-    ndpy_resource resource;
-    unsigned long long key, stream, position, children;
-    nd_device *device; /* NULL stands for the current one */
-} random_stream;
 
 /* The operands of a call. The result is draw(first, second) * scale + shift. */
 enum { SHIFT, SCALE, FIRST, SECOND, OPERANDS };
@@ -95,22 +89,26 @@ static ndpy_array *new_array(const call *c, nd_draw draw, PyObject *owner) {
     return array;
 }
 
-static ndpy_array *draw_source(random_stream *self, const call *c, nd_draw draw, PyObject *owner) {
+void ndpy_random_claim(ndpy_random *self, nd_draw draw, int size, int64_t count, nd_input *inputs) {
+    /* A normal element takes bits from its neighbour's place too. */
+    uint64_t step = (size == 8) + 2 * (draw == ND_DRAW_NORMAL);
+    inputs[0] = (nd_input){.scalar.u64 = self->position};
+    inputs[1] = (nd_input){.scalar.u64 = self->key};
+    inputs[2] = (nd_input){.scalar.u64 = self->stream + step};
+    self->position += count;
+}
+
+static ndpy_array *draw_source(ndpy_random *self, const call *c, nd_draw draw, PyObject *owner) {
     ndpy_array *array = new_array(c, draw, owner);
     if (!array)
         return NULL;
-    /* A normal element takes bits from its neighbour's place too. */
-    uint64_t step = (nd_dtype_size(array->view.dtype) == 8) + 2 * (draw == ND_DRAW_NORMAL);
-    nd_input inputs[] = {
-        {.scalar.u64 = self->position},
-        {.scalar.u64 = self->key},
-        {.scalar.u64 = self->stream + step},
-    };
-    self->position += nd_view_size(&array->view);
+    nd_input inputs[ND_MAX_ARITY];
+    ndpy_random_claim(self, draw, nd_dtype_size(array->view.dtype), nd_view_size(&array->view),
+                      inputs);
     return ndpy_array_if_ok(array, nd_engine_draw(draw, c->working, inputs, &array->view));
 }
 
-static ndpy_array *draw_sampler(random_stream *self, const call *c, PyObject *owner) {
+static ndpy_array *draw_sampler(ndpy_random *self, const call *c) {
     nd_input inputs[ND_MAX_ARITY] = {0};
     for (int i = 1; i < nd_draws[c->draw].arity; i++) {
         PyObject *operand = c->operands[FIRST + i - 1];
@@ -124,29 +122,40 @@ static ndpy_array *draw_sampler(random_stream *self, const call *c, PyObject *ow
     if (!seeds)
         return NULL;
     inputs[0].view = &seeds->view;
-    ndpy_array *array = new_array(c, c->draw, owner);
+    ndpy_array *array = new_array(c, c->draw, c->owner);
     if (array)
         array = ndpy_array_if_ok(array, nd_engine_draw(c->draw, c->working, inputs, &array->view));
     Py_DECREF(seeds);
     return array;
 }
 
-static PyObject *run(random_stream *self, const call *c) {
-    PyObject *scale = c->operands[SCALE], *shift = c->operands[SHIFT];
-    nd_dtype drawn = nd_draw_result_dtype(c->draw, c->working);
-    PyObject *owner = scale || shift || drawn != c->result ? Py_None : c->owner;
+/* Scales or shifts a new array, whose reference it takes. One that has its values already, as a
+ * small one on the host has, is changed in place; a pending one would no longer fuse. */
+static PyObject *adjust(const call *c, nd_opcode op, PyObject *values, PyObject *by) {
+    ndpy_array *array = (ndpy_array *)values;
+    const nd_storage *storage = array ? array->view.storage : NULL;
+    if (!storage || !storage->host || storage->last_write || array->view.dtype != c->result ||
+        !(PyFloat_CheckExact(by) || PyLong_CheckExact(by)))
+        return ndpy_chain(op, values, Py_NewRef(by), (ndpy_options){NULL, c->result, c->owner});
+    nd_input inputs[] = {{.view = &array->view}, {0}};
+    if (ndpy_scalar_from_python(by, c->result, &inputs[1].scalar) < 0) {
+        Py_DECREF(values);
+        return NULL;
+    }
+    return (PyObject *)ndpy_array_if_ok(array,
+                                        nd_engine_apply(op, c->result, inputs, &array->view));
+}
+
+static PyObject *run(ndpy_random *self, const call *c) {
     PyObject *values =
-        (PyObject *)(nd_draw_is_source(c->draw) ? draw_source(self, c, c->draw, owner)
-                                                : draw_sampler(self, c, owner));
-    ndpy_options options = {NULL, c->result, shift ? Py_None : c->owner};
-    if (scale)
-        values = ndpy_chain(ND_OP_MULTIPLY, values, Py_NewRef(scale), options);
-    options.owner = c->owner;
-    if (shift)
-        values = ndpy_chain(ND_OP_ADD, values, Py_NewRef(shift), options);
-    else if (!scale && drawn != c->result)
-        values = ndpy_chain(ND_OP_POSITIVE, values, NULL, options);
-    return values;
+        (PyObject *)(nd_draw_is_source(c->draw) ? draw_source(self, c, c->draw, c->owner)
+                                                : draw_sampler(self, c));
+    if (nd_draw_result_dtype(c->draw, c->working) != c->result)
+        values =
+            ndpy_chain(ND_OP_POSITIVE, values, NULL, (ndpy_options){NULL, c->result, c->owner});
+    if (c->operands[SCALE])
+        values = adjust(c, ND_OP_MULTIPLY, values, c->operands[SCALE]);
+    return c->operands[SHIFT] ? adjust(c, ND_OP_ADD, values, c->operands[SHIFT]) : values;
 }
 
 static int parse_draw(PyObject *name, PyObject *const *operands, nd_draw *draw) {
@@ -162,24 +171,30 @@ static int parse_draw(PyObject *name, PyObject *const *operands, nd_draw *draw) 
     return -1;
 }
 
+nd_device *ndpy_random_device(ndpy_random *self, PyObject *const *operands, int count,
+                              PyObject **owner) {
+    nd_device *device = ndpy_common_device(operands, count, owner);
+    if (!device || ndpy_resource_check_open(&self->resource) < 0)
+        return NULL;
+    if (*owner)
+        return device;
+    *owner = (PyObject *)self;
+    return self->device ? self->device : device;
+}
+
 static PyObject *draw(PyObject *object, NDPY_PARAMETERS) {
     static const ndpy_signature signature = {
         "_draw", 1, 8, {"draw", "size", "dtype", "shift", "scale", "first", "second", "like"}};
-    random_stream *self = (random_stream *)object;
+    ndpy_random *self = (ndpy_random *)object;
     PyObject *values[3 + OPERANDS + 1];
     PyObject *const *given = values + 3;
     call c;
     c.shape.ndim = 0;
     if (ndpy_parse(&signature, NDPY_ARGUMENTS, values) < 0 ||
-        ndpy_resource_check_open(&self->resource) < 0 ||
         parse_draw(values[0], given, &c.draw) < 0 ||
         (values[1] && ndpy_parse_shape(values[1], &c.shape) < 0) ||
-        !(c.device = ndpy_common_device(given, OPERANDS + 1, &c.owner)))
+        !(c.device = ndpy_random_device(self, given, OPERANDS + 1, &c.owner)))
         return NULL;
-    if (!c.owner) {
-        c.owner = object;
-        c.device = self->device ? self->device : c.device;
-    }
     memset(c.operands, 0, sizeof c.operands);
     PyObject *result = NULL;
     if (choose_dtypes(&c, values[2]) == 0 && read_operands(&c, given, values[1]) == 0)
@@ -190,7 +205,7 @@ static PyObject *draw(PyObject *object, NDPY_PARAMETERS) {
 }
 
 static PyObject *claim_children(PyObject *object, PyObject *count) {
-    random_stream *self = (random_stream *)object;
+    ndpy_random *self = (ndpy_random *)object;
     unsigned long long more = PyLong_AsUnsignedLongLong(count);
     if (PyErr_Occurred())
         return NULL;
@@ -200,12 +215,12 @@ static PyObject *claim_children(PyObject *object, PyObject *count) {
 
 /* One attribute, so that another thread never meets half of a state. */
 static PyObject *get_words(PyObject *object, void *unused) {
-    random_stream *self = (random_stream *)object;
+    ndpy_random *self = (ndpy_random *)object;
     return Py_BuildValue("KKKK", self->key, self->stream, self->position, self->children);
 }
 
 static int set_words(PyObject *object, PyObject *value, void *unused) {
-    random_stream *self = (random_stream *)object;
+    ndpy_random *self = (ndpy_random *)object;
     unsigned long long words[4];
     if (!value || !PyTuple_Check(value)) {
         PyErr_SetString(PyExc_TypeError, "a state is a tuple of four integers");
@@ -221,7 +236,7 @@ static int set_words(PyObject *object, PyObject *value, void *unused) {
 }
 
 static PyObject *get_device(PyObject *object, void *unused) {
-    nd_device *device = ((random_stream *)object)->device;
+    nd_device *device = ((ndpy_random *)object)->device;
     return device ? ndpy_device_object(device) : Py_NewRef(Py_None);
 }
 
@@ -229,7 +244,7 @@ static int set_device(PyObject *object, PyObject *value, void *unused) {
     nd_device *device = NULL;
     if (value && value != Py_None && !(device = ndpy_parse_device(value)))
         return -1;
-    ((random_stream *)object)->device = device;
+    ((ndpy_random *)object)->device = device;
     return 0;
 }
 
@@ -240,6 +255,10 @@ static PyMethodDef methods[] = {
         "first=None, second=None, like=None)\n--\n\n"
         "A draw of _DRAWS with the parameters first and second, times scale, plus shift.\n"
         "An NDArray `like` gives it a device and an owner, as any other operand would."),
+    {"_count_outcomes", ndpy_random_count_outcomes, METH_VARARGS,
+     "_count_outcomes($self, n, pvals, /)\n--\n\nOne short multinomial row on cpu, or else None."},
+    {"_short_order", ndpy_random_short_order, METH_VARARGS,
+     "_short_order($self, length, like, /)\n--\n\nA short permutation on cpu, or else None."},
     {"_claim_children", claim_children, METH_O,
      "_claim_children($self, count, /)\n--\n\nThe number of the first of so many new children."},
     {0},
@@ -256,7 +275,7 @@ static PyTypeObject stream_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "ndres._RandomStream",
     .tp_doc = "The state of a random generator.",
-    .tp_basicsize = sizeof(random_stream),
+    .tp_basicsize = sizeof(ndpy_random),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .tp_base = &ndpy_ResourceType,
     .tp_methods = methods,
