@@ -120,6 +120,24 @@ def _run(values: NDArray, pattern: Pattern, dense: NDArray, regrouping: Regroupi
     return found if found.device is device else found.to_device(device)
 
 
+def _attach_rules(
+    found: NDArray, values: NDArray, pattern: Pattern, matrix: NDArray, regroupings: Regroupings
+) -> None:
+    """The rules get their arrays from the collector, which keeps them and notices overwrites."""
+    targets, sources, *sizes = pattern
+
+    def of_matrix(gradient: NDArray, values: NDArray, *index: NDArray) -> NDArray:
+        transposed = Pattern._make([*index, *sizes]).transposed()
+        return multiply(values, transposed, gradient, regroupings[::-1])
+
+    def of_values(gradient: NDArray, matrix: NDArray, *index: NDArray) -> NDArray:
+        rows, columns = Pattern._make([*index, *sizes]).coordinates()
+        return (gradient[rows] * matrix[columns]).sum(axis=1)
+
+    _core._attach_rule("a sparse product", found, matrix, of_matrix, values, targets, sources)
+    _core._attach_rule("a sparse product", found, values, of_values, matrix, targets, sources)
+
+
 def multiply(
     values: NDArray, pattern: Pattern, dense: NDArray, regroupings: Regroupings | None = None
 ) -> NDArray:
@@ -129,7 +147,10 @@ def multiply(
     shape = dense.shape[1:]
     matrix = dense.astype(working, "C", copy=False).reshape(len(dense), math.prod(shape))
     regroupings = regroupings or (Regrouping(), Regrouping())
-    found = _run(values.astype(working, "C", copy=False), pattern, matrix, regroupings[0])
+    values = values.astype(working, "C", copy=False)
+    found = _run(_core._constant(values), pattern, _core._constant(matrix), regroupings[0])
+    if _core._is_tracked(values, matrix):
+        _attach_rules(found, values, pattern, matrix, regroupings)
     return cast(found, dtype).reshape(pattern.target_rows, *shape)
 
 

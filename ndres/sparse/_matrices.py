@@ -3,7 +3,7 @@
 from typing import Any, ClassVar, Self
 
 from ndres import _core
-from ndres._core import NDArray, _multiply_sparse
+from ndres._core import NDArray, _is_tracked, _multiply_sparse
 from ndres._selecting import flatnonzero
 from ndres._support import DType, DTypeLike, Operand, cast, filled, is_inexact, on_host
 from ndres.sparse import _kernels
@@ -106,7 +106,10 @@ class _Matrix(SparseArray):
 
     def __matmul__(self, other: Operand) -> Any:
         targets, sources, form, rows, columns = self._check_open()._whole_pattern
-        found = _multiply_sparse(self._parts[0], targets, sources, other, form, rows, columns)
+        values = self._parts[0]
+        if _is_tracked(values, other):
+            return super().__matmul__(other)
+        found = _multiply_sparse(values, targets, sources, other, form, rows, columns)
         return super().__matmul__(other) if found is None else found
 
 
