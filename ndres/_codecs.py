@@ -10,11 +10,11 @@ import io
 import math
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from ndres import _core, _streams
 from ndres._core import NDArray
+from ndres._dtypes import finfo
 from ndres._streams import Stored
 from ndres._support import DType, contiguous, is_inexact, widened
 
@@ -149,7 +149,7 @@ def widen(codes: NDArray, codec: str, peak: float, dtype: DType) -> NDArray:
         values = _core.where(abs(wide) <= _STEPS, wide / _STEPS * peak, special)
     else:
         values = _times_power_of_two(wide, _exponent(codec, peak, dtype))
-        largest = float(ml_dtypes.finfo(real).max)
+        largest = finfo(real).max
         if peak > largest / 2:  # rounding up must not make a finite value infinite
             values = _core.where(_core.isinf(wide), wide, values.clip(-largest, largest))
     return values.astype(real, copy=False).view(dtype)

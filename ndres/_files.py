@@ -18,6 +18,7 @@ from ndres._core import ClosedError, Device, NDArray
 from ndres._pickling import check_version
 from ndres._resources import NDList
 from ndres._streams import Stream
+from ndres._support import method
 
 __all__ = ["Archive", "load", "save", "savez", "savez_compressed"]
 
@@ -95,10 +96,20 @@ def _name_of(stream: Stream) -> str:
 # Saving
 
 
+def _fixed_width(strings: Any) -> Any:
+    """NumPy's files hold strings of any other kind only as pickles."""
+    texts = strings.ravel().tolist()
+    if not all(isinstance(text, str) and not text.endswith("\0") for text in texts):
+        raise ValueError("NumPy's files cannot hold a string that is missing or ends with NUL")
+    return np.array(texts, str).reshape(strings.shape)
+
+
 def _to_host(value: Any) -> Any:
     host = np.asanyarray(value)
     if hasattr(host, "mask"):
         raise TypeError("a masked array cannot be saved: the mask would be lost")
+    if host.dtype.kind == "T":
+        return _fixed_width(host)
     if host.dtype.hasobject:
         raise TypeError(
             f"cannot save this {type(value).__name__}: ndres saves arrays, never pickled objects"
@@ -153,7 +164,8 @@ def _writing(file: File, path: str | None) -> Iterator[Stream]:
     if path is None:
         yield file
         return
-    with _streams.replacing(path) as draft, open(draft, "wb") as stream:
+    # Not truncated, since ext4 takes that as a sign to write the file out when it is closed.
+    with _streams.replacing(path) as draft, open(os.open(draft, os.O_WRONLY), "wb") as stream:
         yield stream
 
 
@@ -259,10 +271,17 @@ def _read_archive(reader: _Reader, keys: Iterable[str] | None, device: Device) -
     archive = _read_members(reader, reader.members, device)
     # Another program may have changed the arrays and kept the note.
     if note.get("kind") == "array" and archive.files == ["arr_0"]:
+        if isinstance(archive["arr_0"], NDArray):
+            archive["arr_0"].name = None
         return archive["arr_0"]
     order, names = note.get("order", archive.files), note.get("names")
-    is_list = isinstance(order, list) and isinstance(names, dict)
-    if not is_list or sorted(map(str, order)) != sorted(archive):
+    if not (
+        isinstance(order, list)
+        and isinstance(names, dict)
+        and sorted(order, key=str) == sorted(archive)
+        and all(isinstance(name, str | None) for name in names.values())
+        and all(isinstance(x, NDArray) for x in archive.values())
+    ):
         return archive
     for position, key in enumerate(order):
         archive[key].name = names.get(key, _implied_name(key, position))
@@ -346,3 +365,9 @@ def load(
         raise ValueError(f"cannot load {name}: {error}") from None
     except EOFError as error:  # as in NumPy, this ends a loop over the arrays of one stream
         raise EOFError(f"cannot load {name}: {str(error) or 'no data is left in it'}") from None
+
+
+@method
+def flush(self: NDArray, /) -> None:
+    """Wait until the file that it writes through to, if any, is on the disk."""
+    self.buffer.flush()

@@ -22,6 +22,7 @@ NPY_MAGIC = npy.MAGIC_PREFIX
 ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")  # a first member, and the end of an empty archive
 
 _VOID16 = np.dtype("V2")
+_USER_DEFINED = 2  # of dtype.isbuiltin
 _LENGTH_BYTES = {(1, 0): 2, (2, 0): 4, (3, 0): 4}  # of the header's length, by version
 _ALIGNMENT = 64
 _LOCAL_HEADER_BYTES = 30  # of a zip member, ending with the lengths of its name and extra field
@@ -49,7 +50,7 @@ def _parse_header(text: bytes) -> Stored:
         raise ValueError(f"its header is damaged ({error})") from None
     if dtype.hasobject:
         raise ValueError("it holds pickled Python objects, which ndres never loads")
-    if min(shape, default=0) < 0 or dtype.subdtype:
+    if min(shape, default=0) < 0 or dtype.subdtype or dtype.str[1:] in ("U0", "S0"):
         raise ValueError(f"its header is damaged (shape {shape} of {dtype})")
     return Stored(_core.bfloat16 if dtype == _VOID16 else dtype, tuple(map(int, shape)), is_fortran)
 
@@ -79,6 +80,8 @@ def read_npy(stream: Stream, mmap_mode: str | None, device: Device, max_header_s
 
 
 def write_npy(stream: Stream, host: Any) -> None:
+    if host.dtype.isbuiltin == _USER_DEFINED and host.dtype != _core.bfloat16:
+        raise TypeError(f"NumPy's files cannot name the dtype {host.dtype}: try .safetensors")
     fields = npy.header_data_from_array_1_0(host)
     if host.dtype.names:  # records may need a later version of the header, which NumPy chooses
         npy.write_array(stream, host, allow_pickle=False)
@@ -125,7 +128,9 @@ class NpzReader:
             raise ValueError("the archive's directory places it outside the file")
         try:
             with self.archive.open(member) as stream:
-                if not stream.peek(len(NPY_MAGIC)).startswith(NPY_MAGIC):
+                magic = stream.read(len(NPY_MAGIC))
+                stream.seek(0)
+                if magic != NPY_MAGIC:
                     return self._read_other(member, stream)
                 is_plain = member.compress_type == zipfile.ZIP_STORED
                 return self._read_array(member, stream, is_plain, device)

@@ -56,17 +56,17 @@ def _reduce_array(x: NDArray, protocol: int, /) -> tuple[Any, ...]:
     is_fortran = host.flags.f_contiguous and not host.flags.c_contiguous
     data = _payload(host.T if is_fortran else host, protocol)
     layout = x.dtype.name, x.shape, is_fortran, _core._is_scalar(x)
-    return _restore_array, (_VERSION, data, *layout, x.device, x.name)
+    return _restore_array, (_VERSION, data, *layout, x.requires_grad, x.device, x.name)
 
 
 def _restore_array(version: int, *fields: Any) -> NDArray:
     check_version("a pickled NDArray", version, _VERSION)
-    data, dtype, shape, is_fortran, is_scalar, device, name = fields
+    data, dtype, shape, is_fortran, is_scalar, requires_grad, device, name = fields
     host = from_raw_bytes(data, np.dtype(dtype), shape[::-1] if is_fortran else shape)
     x = _core.array(host.T if is_fortran else host, dtype, device=device)
     if is_scalar:
         x = _core._as_result(x, x, True)
-    x.name = name
+    x.name, x.requires_grad = name, requires_grad
     return x
 
 

@@ -45,8 +45,7 @@ class SafetensorsReader:
         self.members: dict[str, tuple[int, Stored]] = {}
         offset = LENGTH_BYTES + int.from_bytes(stream.read(LENGTH_BYTES), "little")
         try:
-            # By descriptor, since the path may name another file by now.
-            with package.safe_open(f"/dev/fd/{stream.fileno()}", "numpy") as opened:
+            with package.safe_open(_streams.descriptor_path(stream), "numpy") as opened:
                 self.metadata: dict[str, str] = opened.metadata() or {}
                 for key in opened.offset_keys():
                     stored = _describe(key, opened.get_slice(key))

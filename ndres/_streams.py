@@ -10,13 +10,14 @@ import io
 import math
 import os
 import stat
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ndres import _core
-from ndres._core import Device, NDArray
+from ndres._core import DataBuffer, Device, NDArray
 from ndres._fallback import _DTYPE_NAMES
 
 Stream = Any  # a binary file object
@@ -51,6 +52,11 @@ def is_regular_file(stream: Stream) -> bool:
     """Whether its descriptor has the same bytes, which that of a `gzip.open` has not."""
     raw = getattr(stream, "raw", stream)
     return isinstance(raw, io.FileIO) and stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
+
+
+def descriptor_path(stream: Stream) -> str:
+    """A path to the open file. The one that it was opened by may lead to another by now."""
+    return f"/dev/fd/{stream.fileno()}"
 
 
 def bytes_left(stream: Stream) -> int | None:
@@ -98,6 +104,11 @@ def _is_numeric(dtype: np.dtype[Any]) -> bool:
 
 def place(host: Any, device: Device) -> Any:
     """A NumPy array on a device. One that ndres has no dtype for, such as dates, stays NumPy's."""
+    if host.dtype.kind == "U":
+        points = host.reshape(-1, order="A").view(f"{host.dtype.byteorder}u4")
+        if points.max(initial=0) > sys.maxunicode:
+            raise ValueError("it is damaged: its text is not Unicode")
+        return _core.asarray(host)
     if not _is_numeric(host.dtype):
         return host
     return _core.asarray(host, host.dtype.newbyteorder("="), device=device)
@@ -126,16 +137,21 @@ class MappedFile:
 
         if not is_regular_file(stream):
             raise ValueError("mmap_mode needs a file on disk")
-        access = {"r": mmap.ACCESS_READ, "r+": mmap.ACCESS_WRITE, "c": mmap.ACCESS_COPY}[mode]
         self.mode = mode
-        self.bytes = np.frombuffer(mmap.mmap(stream.fileno(), 0, access=access), np.uint8)
+        if mode == "r+":  # through a buffer, which `flush` can find again
+            self.bytes = np.asarray(DataBuffer.from_file(descriptor_path(stream), np.uint8))
+        else:
+            access = mmap.ACCESS_READ if mode == "r" else mmap.ACCESS_COPY
+            self.bytes = np.frombuffer(mmap.mmap(stream.fileno(), 0, access=access), np.uint8)
 
     def array(self, offset: int, stored: Stored, device: Device) -> Any:
         """On the file's own memory where the device and the layout allow, and a copy otherwise."""
         data = self.bytes[offset : offset + stored.nbytes]
         stored.check_fits(data.size)
         host = stored.view_of(data)
-        if self.mode == "r+" and _is_numeric(stored.dtype):
+        if self.mode == "r+" and not _is_numeric(stored.dtype):
+            return host
+        if self.mode == "r+":
             try:
                 return _core.asarray(host, device=device, copy=False)
             except ValueError as error:

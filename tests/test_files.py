@@ -158,6 +158,21 @@ def test_what_ndres_has_no_dtype_for_stays_numpys(cpu, tmp_path):
             assert_array_equal(loaded[key], host, strict=True)
 
 
+def test_strings_are_saved_as_numpys_and_load_as_ndress(device, tmp_path):
+    for texts in [["a", "é"], ["", "東\0京"]], "one", [""], np.array([], str):
+        nd.save(tmp_path / "x.npy", nd.array(texts))
+        assert_array_equal(np.load(tmp_path / "x.npy"), np.array(texts), strict=True)
+        nd.savez(tmp_path / "x.npz", x=np.array(texts, ">U5").T)
+        for found in nd.load(tmp_path / "x.npy", "r"), nd.load(tmp_path / "x.npz")["x"].T:
+            assert type(found) is nd.StringArray and found.tolist() == np.array(texts).tolist()
+    with pytest.raises(ValueError, match="ends with NUL"):
+        saved(nd.array(["a\0"]), "npy")
+    with pytest.raises(TypeError, match="save it as .npz"):
+        saved(nd.array(["a"]), "safetensors")
+    with pytest.raises(ValueError, match="not Unicode"):
+        nd.load(io.BytesIO(saved(nd.array(["a"]), "npy")[:-1] + b"\xff"))
+
+
 # Containers
 
 
@@ -319,12 +334,22 @@ def test_the_three_modes_of_mapping(device, tmp_path, form):
         only(nd.load(path, "r"))[0] = 1
     only(nd.load(path, "c"))[0] = 1
     assert_same(only(nd.load(path)), HOST)
-    only(nd.load(path, "r+", device="cpu"))[...] = 7
+    through = only(nd.load(path, "r+", device="cpu"))
+    through[...] = 7
+    through.flush()
+    assert through.buffer.mode == "mmap"
     assert_same(only(nd.load(path)), np.full_like(HOST, 7))
     with pytest.raises(ValueError, match="mmap_mode"):
         nd.load(path, "w+")
     with pytest.raises(ValueError, match="needs a file on disk"):
         nd.load(io.BytesIO(path.read_bytes()), "r")
+
+
+def test_a_unified_device_writes_through(tmp_path):
+    np.save(tmp_path / "x.npy", HOST)
+    x = nd.load(tmp_path / "x.npy", "r+", device="opencl")
+    x += 1
+    assert_array_equal(np.load(tmp_path / "x.npy"), HOST + 1)
 
 
 def test_writing_through_is_refused_where_it_would_be_lost(cpu, tmp_path):
@@ -418,6 +443,7 @@ def test_a_kill_while_writing_leaves_the_old_file(cpu, tmp_path, form):
         ("x.npy", {"a": HOST}, {}, TypeError, "one array"),
         ("x.npy", np.array([None]), {"allow_pickle": True}, TypeError, "never pickled"),
         ("x.npy", np.ma.array([1], mask=[1]), {}, TypeError, "mask"),
+        ("x.npy", HOST.astype("float8_e5m2"), {}, TypeError, "cannot name the dtype"),
         ("x.npy", HOST, {"format": "csv"}, ValueError, "format"),
         ("x.npy", HOST, {"compress": True}, ValueError, "is for .npz"),
         ("x.npz", {"a": HOST, "b": {"c": HOST}}, {}, TypeError, "dict"),

@@ -66,6 +66,16 @@ def test_fortran_order_and_scalars_stay_what_they_are(cpu):
     assert (alias, total) == (276, 277)
 
 
+def test_a_marked_array_stays_marked(cpu):
+    x = nd.array(HOST)
+    assert not through_pickle(x).requires_grad
+    x.requires_grad = True
+    found = through_pickle(x)
+    with nd.GradientCollector() as collector:
+        collector.backward((found * found).sum())
+    assert_array_equal(found.grad, 2 * HOST)
+
+
 def test_protocol_5_hands_over_the_memory_and_loading_copies_it(device):
     x, buffers = nd.array(np.arange(50_000.0)), []
     data = pickle.dumps(x, 5, buffer_callback=buffers.append)
