@@ -111,7 +111,7 @@ def _composed(namespace):
 
 
 def test_every_composed_function_has_a_row_and_one_for_opencl():
-    tested_elsewhere = {"fallback", "scoped", "from_dlpack"}
+    tested_elsewhere = {"fallback", "scoped", "from_dlpack", "dropout"}
     tested_elsewhere |= {"save", "savez", "savez_compressed", "load"}
     everything = EXACT + ROUNDED + CREATING + FALLING_BACK
     on_opencl = "\n".join(rows(everything, starred=True)) + FALLING_BACK

@@ -14,7 +14,7 @@ from statistics import geometric_mean
 import numpy as np
 
 import ndres as nd
-from ndres._cli import overheads, sweep
+from ndres._cli import draws, overheads, sweep
 from ndres._cli.field_programs import FIELD_PROGRAMS
 from ndres._cli.info import find_device
 from ndres._cli.libraries import OPERANDS, PEERS, Library, Ndres
@@ -23,7 +23,9 @@ from ndres._cli.output import CommandError, Table, format_bytes, format_seconds
 from ndres._cli.programs import PROGRAMS
 
 # Parts that time one feature beside its peers, and return the cases with a wrong result.
-FEATURES: dict[str, Callable[[Ndres, list[Library], float], list[str]]] = {}
+FEATURES: dict[str, Callable[[Ndres, list[Library], float], list[str]]] = {
+    "random": draws.run,
+}
 PARTS = ["programs", "small", "copy", "sweep", *FEATURES]
 DEFAULT_PARTS = ["programs", "small", "copy"]
 SIZES = [100_000, 1_000_000, 10_000_000]
