@@ -79,7 +79,15 @@ def test_every_name_on_the_page_for_djl_exists():
 
 
 @pytest.mark.parametrize(
-    "page", ["../README.md", "architecture.md", "lifetimes.md", "memory.md", "numpy-sharing.md"]
+    "page",
+    [
+        "../README.md",
+        "architecture.md",
+        "buffers.md",
+        "lifetimes.md",
+        "memory.md",
+        "numpy-sharing.md",
+    ],
 )
 def test_the_examples_run(page):
     examples = re.findall(r"^```python\n(.*?)^```", (DOCS / page).read_text("utf-8"), re.M | re.S)
