@@ -50,7 +50,7 @@ class SentenceEncoder:
             self.linear(x, f"{name}.{part}").reshape(by_head).swapaxes(1, 2)
             for part in ("query", "key", "value")
         )
-        scores = query @ key.mT / math.sqrt(query.shape[-1])
+        scores = (query / math.sqrt(query.shape[-1])) @ key.mT
         shares = nd.softmax(nd.where(is_token[:, None, None], scores, -nd.inf))
         return (shares @ value).swapaxes(1, 2).reshape(x.shape)
 

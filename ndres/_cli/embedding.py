@@ -51,7 +51,7 @@ class Encoder:
         return x * self.weights[name] + self.weights[f"{name}.bias"]
 
     def attend(self, query: Any, key: Any, value: Any, is_token: Any) -> Any:
-        scores = query @ key.mT / math.sqrt(query.shape[-1])
+        scores = (query / math.sqrt(query.shape[-1])) @ key.mT
         return nd.softmax(nd.where(is_token, scores, -math.inf)) @ value
 
     def gelu(self, x: Any) -> Any:
