@@ -40,7 +40,7 @@ TOPICS = {
     "Gradients": "_gradients stop_gradient",
 }
 WITHOUT_WORK = ("Files", "Devices and memory", "Dtypes")
-SUBMODULES = (nd.linalg, nd.fft, nd.special, nd.random)
+SUBMODULES = (nd.linalg, nd.fft, nd.special, nd.random, nd.sparse)
 CLASSES = (
     nd.NDArray,
     nd.NDResource,
@@ -209,6 +209,8 @@ def sections() -> Iterator[tuple[str, str]]:
         name = module.__name__.partition(".")[2]
         members = {k: f for k, f in public(module).items() if not isinstance(f, type)}
         yield name, f"{summary(module)}\n\n{table(members, f'{name}.', with_place=True)}"
+    for name, kind in of_type(public(nd.sparse), type).items():
+        yield f"sparse.{name}", class_section(kind, {})
     text = table(of_type(public(nd.compression), FunctionType), "compression.")
     yield "compression", f"{summary(nd.compression)}\n\n{text}"
     for kind in CLASSES:

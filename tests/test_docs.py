@@ -48,7 +48,7 @@ def test_the_reference_has_every_public_name():
 def test_every_public_name_has_a_docstring():
     things = {name: x for name, x in PUBLIC.items() if callable(x) or inspect.ismodule(x)}
     del things["ufunc"]  # whose instances each have their own
-    for kind in (*generator.CLASSES, nd.ufunc):
+    for kind in (*generator.CLASSES, nd.ufunc, nd.sparse.SparseArray):
         things |= {f"{kind.__name__}.{name}": x for name, x in generator.public(kind).items()}
     assert not [name for name, thing in things.items() if not inspect.getdoc(thing)]
 
