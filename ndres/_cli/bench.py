@@ -14,7 +14,7 @@ from statistics import geometric_mean
 import numpy as np
 
 import ndres as nd
-from ndres._cli import draws, overheads, sparse, sweep
+from ndres._cli import draws, embedding, files, overheads, sparse, sweep
 from ndres._cli.field_programs import FIELD_PROGRAMS
 from ndres._cli.info import find_device
 from ndres._cli.libraries import OPERANDS, PEERS, Library, Ndres
@@ -26,6 +26,8 @@ from ndres._cli.programs import PROGRAMS
 FEATURES: dict[str, Callable[[Ndres, list[Library], float], list[str]]] = {
     "random": draws.run,
     "sparse": sparse.run,
+    "files": files.run,
+    "embedding": embedding.run,
 }
 PARTS = ["programs", "small", "copy", "sweep", *FEATURES]
 DEFAULT_PARTS = ["programs", "small", "copy"]
