@@ -15,6 +15,7 @@ FLAGS = [
     "-std=gnu11",
     "-O3",
     "-g1",
+    "-falign-loops=32",
     "-Wall",
     "-Wextra",
     "-Wno-unused-parameter",

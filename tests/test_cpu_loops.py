@@ -1,5 +1,7 @@
 """The cpu's inner loops, element by element, against NumPy."""
 
+import itertools
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -37,6 +39,14 @@ def assert_same(result, expected):
         np.testing.assert_array_equal(np.signbit(result[zeros]), np.signbit(expected[zeros]))
 
 
+def assert_within_four_ulp(result, exact):
+    rounded = exact.astype(result.dtype)
+    special = ~np.isfinite(rounded) | (rounded == 0)
+    assert_same(result[special], rounded[special])
+    errors = abs(result - exact)[~special] / np.spacing(abs(rounded[~special]))
+    assert errors.max() <= 4
+
+
 def any_integers(dtype, count=3001):
     """Of every magnitude, with both ends of the range."""
     rng = np.random.default_rng(0)
@@ -71,11 +81,7 @@ def test_library_functions_are_within_four_ulp_with_right_special_values(name, d
     operands = operands_for(name, dtype)
     result = np.asarray(getattr(nd, name)(*map(nd.array, operands)))
     exact = getattr(np, name)(*(operand.astype(np.longdouble) for operand in operands))
-    rounded = exact.astype(dtype)
-    special = ~np.isfinite(rounded) | (rounded == 0)
-    assert_same(result[special], rounded[special])
-    errors = abs(result - exact)[~special] / np.spacing(abs(rounded[~special]))
-    assert errors.max() <= 4
+    assert_within_four_ulp(result, exact)
 
 
 @pytest.mark.parametrize("dtype", REALS)
@@ -115,6 +121,18 @@ def test_integer_powers_wrap(dtype):
         assert_same(nd.array(host) ** exponent, host**exponent)
 
 
+@pytest.mark.parametrize("dtype", REALS)
+def test_small_exponents_are_accurate_and_the_same_alone_as_among_others(dtype):
+    edges = np.outer([np.finfo(dtype).max, np.finfo(dtype).tiny], np.linspace(0.01, 0.99, 50))
+    for exponent in np.setdiff1d(np.arange(-5, 6.5, 0.5), [-1, 0.5]).tolist():
+        roots = (edges.astype(np.longdouble) ** (1 / (exponent or 1))).astype(dtype)
+        host = np.concatenate([np.array(SPECIALS).astype(dtype), any_reals(dtype, 0), *roots])
+        result = np.asarray(nd.array(host) ** exponent)
+        assert_within_four_ulp(result, host.astype(np.longdouble) ** np.longdouble([exponent]))
+        assert_same(nd.array(host) ** nd.full(host.size, exponent, dtype), result)
+        assert_same(nd.array(host) ** nd.array(np.full_like(host, exponent)), result)
+
+
 @pytest.mark.parametrize("dtype", ["complex64", "complex128"])
 def test_complex_magnitudes_neither_overflow_nor_vanish(dtype):
     real = np.finfo(dtype).dtype
@@ -139,7 +157,7 @@ def test_casts_have_numpys_bits(source):
 
 
 @pytest.mark.parametrize("dtype", REALS)
-@pytest.mark.parametrize("count", [5, 64, 1000, 70001])
+@pytest.mark.parametrize("count", [5, 40, 64, 150, 1000, 70001])
 def test_chained_arithmetic_rounds_each_step(dtype, count):
     def formulas(xp, a, b, c):
         shared = a * b
@@ -170,6 +188,11 @@ def test_any_nonzero_byte_is_true(count):
     assert_same(x & nd.array(np.ones(count, bool)), truth)
     assert_same(~x, ~truth)
     assert_same(x.astype("float32"), truth.astype("float32"))
+    table, truths = x[: count // 9 * 9].reshape(-1, 9), truth[: count // 9 * 9].reshape(-1, 9)
+    for name, axis in itertools.product(["sum", "any", "all", "argmax", "argmin"], [0, 1]):
+        assert_same(getattr(table, name)(axis), getattr(truths, name)(axis))
+    assert_same(x == ~~x, np.ones(count, bool))
+    assert_same(nd.where(x, x, False).view("uint8"), truth.view("uint8"))
     assert (int(x.sum()), int(x.argmax()), bool(x[1:5].all())) == (truth.sum(), 1, True)
 
 

@@ -93,7 +93,7 @@ def test_math_functions_come_from_numpy_without_libmvec(tmp_path):
     (tmp_path / "libmvec.so.1").touch()
     script = """
 assert np.array_equal(nd.atan(x), np.arctan(host))
-assert np.array_equal(nd.exp(x[::-1, ::3]), np.exp(host)[::-1, ::3])
+assert np.array_equal(nd.cos(x[::-1, ::3]), np.cos(host)[::-1, ::3])
 assert np.array_equal(abs(x) ** 1.7, abs(host) ** np.full_like(host, 1.7))
 assert np.array_equal(nd.atan2(2, x[0]), np.atan2(np.full_like(host[0], 2), host[0]))
 """

@@ -167,7 +167,8 @@ void nd_program_chain(nd_program *program, int segment, nd_axes moving) {
     for (int first = program->segments[segment]; first < limit;) {
         const nd_step *head = &program->steps[first];
         int size = nd_dtype_size(head->dtype);
-        bool fills_vectors = nd_program_count(program, head->form) * size >= nd_loops_chain_bytes();
+        bool fills_vectors =
+            nd_program_count(program, head->form) * size >= nd_loops_short_chain_bytes();
         int end = fills_vectors ? find_end(program, first, limit, moving) : first;
         if (end > first)
             make_chain(program, first, end);

@@ -37,27 +37,6 @@ static nd_status multiply(nd_device *device, const nd_product *product) {
     return ND_OK;
 }
 
-#define BOOL_BATCH 256
-
-static void normalise_bools(int64_t count, uint8_t *out, const void *in) {
-    nd_cpu_loops.cast[ND_UINT8][ND_BOOL](count, out, in, NULL, NULL, 0);
-}
-
-/* Bools in memory may be any byte, and loops take only 0 and 1. */
-static void apply_to_bools(nd_map_loop *loop, int arity, int64_t count, const void *const *inputs,
-                           unsigned uniform, uint8_t *out) {
-    uint8_t bools[ND_MAX_ARITY][BOOL_BATCH];
-    for (int64_t done = 0; done < count; done += BOOL_BATCH) {
-        int64_t batch = nd_min(count - done, BOOL_BATCH);
-        for (int i = 0; i < arity; i++) {
-            bool single = uniform >> i & 1;
-            normalise_bools(single ? 1 : batch, bools[i],
-                            (const char *)inputs[i] + (single ? 0 : done));
-        }
-        loop(batch, out + done, bools[0], bools[1], bools[2], uniform);
-    }
-}
-
 static void apply(nd_opcode op, nd_dtype dtype, int64_t count, const void *const *inputs,
                   unsigned uniform, void *out) {
     if (count == 0)
@@ -67,35 +46,30 @@ static void apply(nd_opcode op, nd_dtype dtype, int64_t count, const void *const
     uniform &= every;
     bool repeats = uniform == every;
     nd_map_loop *loop = nd_loops_for_op(op, dtype);
-    if (dtype == ND_BOOL)
-        apply_to_bools(loop, arity, repeats ? 1 : count, inputs, repeats ? 0 : uniform, out);
-    else
-        loop(repeats ? 1 : count, out, inputs[0], inputs[arity > 1], inputs[arity - 1],
-             repeats ? 0 : uniform);
+    loop(repeats ? 1 : count, out, inputs[0], inputs[arity > 1], inputs[arity - 1],
+         repeats ? 0 : uniform);
     if (repeats && count > 1) {
         int size = nd_dtype_size(nd_op_result_dtype(op, dtype));
         nd_loops_for_size(size)->gather(&(nd_patch){out, 1, count - 1, 0, 0}, (char *)out + size);
     }
 }
 
-static void reduce(nd_reduction reduction, nd_dtype dtype, int64_t count, const void *input,
-                   void *out) {
+static void reduce(nd_reduction reduction, nd_dtype dtype, nd_dtype from, int64_t count,
+                   const void *input, void *out) {
     const nd_reduction_info *info = &nd_reductions[reduction];
     nd_scalar result;
-    if (dtype == ND_BOOL) {
-        /* One byte decides the reduction: the first that differs from its identity. */
+    if (dtype == ND_BOOL && info->yields_position) {
+        /* One byte decides: the first that differs from the identity. */
         const uint8_t *bytes = input;
         bool identity = nd_reduction_identity(reduction, dtype).u8;
         int64_t first = 0;
         while (first < count && (bytes[first] != 0) == identity)
             first++;
-        if (info->yields_position)
-            *(int64_t *)out = first < count ? first : 0;
-        else
-            *(uint8_t *)out = identity != (first < count);
+        *(int64_t *)out = first < count ? first : 0;
         return;
     }
-    const nd_reduction_loops *loops = &nd_cpu_loops.typed[dtype]->reduce[reduction];
+    const nd_typed_loops *typed = nd_cpu_loops.typed[dtype];
+    const nd_reduction_loops *loops = from == dtype ? &typed->reduce[reduction] : &typed->count;
     loops->fold(1, count, info->yields_position ? &result : out, input);
     if (info->yields_position)
         loops->seek(1, count, (nd_leaders){NULL, out}, input, &result, 0);

@@ -4,6 +4,7 @@
 
 #include "base/host.h"
 #include "base/threads.h"
+#include "cpu/loops.h"
 
 #define WORTH_A_TASK 32768 /* elements */
 #define MOST_TASKS 256
@@ -111,13 +112,8 @@ typedef struct {
 } search_job;
 
 int64_t nd_cpu_count_true(const uint8_t *mask, int64_t length) {
-    int64_t count = 0;
-    for (int64_t first = 0; first < length; first += 240) {
-        uint8_t some = 0; /* in bytes, so that the loop vectorises well */
-        for (int64_t i = first; i < nd_min(first + 240, length); i++)
-            some += mask[i] != 0;
-        count += some;
-    }
+    int64_t count;
+    nd_cpu_loops.typed[ND_INT64]->count.fold(1, length, &count, mask);
     return count;
 }
 

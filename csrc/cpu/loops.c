@@ -24,7 +24,8 @@ void nd_loops_choose(void) {
     const char *limit = getenv("NDRES_CPU_ISA");
     if (!limit)
         limit = "";
-    if (strcmp(limit, nd_cpu_loops.name) == 0 || !__builtin_cpu_supports("avx2"))
+    if (strcmp(limit, nd_cpu_loops.name) == 0 || !__builtin_cpu_supports("avx2") ||
+        !__builtin_cpu_supports("fma"))
         return;
     nd_cpu_loops = nd_loops_avx2;
     if (strcmp(limit, nd_cpu_loops.name) == 0 || !__builtin_cpu_supports("avx512vl") ||
@@ -69,8 +70,6 @@ static void find_routine(nd_opcode op, nd_dtype dtype, nd_math_routine *routine)
 }
 
 nd_map_loop *nd_loops_for_op(nd_opcode op, nd_dtype dtype) {
-    if (op == ND_OP_ABS && nd_dtype_is_complex(dtype))
-        nd_loops_for_op(ND_OP_HYPOT, nd_dtype_real(dtype));
     if (library_names[op] && nd_dtype_kind(dtype) == ND_KIND_FLOAT) {
         nd_math_routine *routine = &nd_math_routines[op][dtype == ND_FLOAT64];
         if (!routine->sought)

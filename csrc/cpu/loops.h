@@ -1,6 +1,6 @@
 /* The inner loops. loops/instance.inc makes one set of them for each instruction set, and the best
  * that the processor has is picked once. Loops need no host lock, and no more alignment than NumPy
- * gives the dtype. */
+ * gives the dtype. They take any byte but 0 for a true bool, except those that yield positions. */
 #pragma once
 
 #include "base/host.h"
@@ -57,8 +57,9 @@ typedef struct {
     void (*look_up)(const nd_patch *patch, void *dense, const int64_t *offsets);
 } nd_move_loops;
 
-/* A chain holds this many vectors in registers, and takes them through each link in turn. */
-#define ND_CHAIN_VECTORS 8
+/* A chain holds some vectors in registers, and takes them through each link in turn. The more it
+ * holds, the less the jumps between links count. A short one holds this many. */
+#define ND_SHORT_CHAIN 4
 
 /* What a link does to the held value, given the value `other`. */
 typedef enum {
@@ -103,19 +104,21 @@ typedef struct {
     uint64_t first : 16, other : 16, out : 16;
 } nd_link;
 
-/* Runs links up to ND_LINK_END over at least nd_loops_chain_bytes. If `bytes` is no multiple of
- * that, some elements are done twice. */
-typedef void nd_chain_loop(const nd_link *links, char *const *addresses, int64_t bytes);
+/* Runs links up to ND_LINK_END over the bytes from `offset` on, for as long as its vectors fit
+ * before `end`, which they do at least once. Returns where it stopped. */
+typedef int64_t nd_chain_loop(const nd_link *links, char *const *addresses, int64_t offset,
+                              int64_t end);
 
 typedef struct {
-    nd_chain_loop *chain; /* for real floats */
+    nd_chain_loop *long_chain, *short_chain; /* for real floats */
+    nd_reduction_loops count;                /* for integers: the sum of bools */
     nd_map_loop *apply[ND_OP_COUNT];
     nd_reduction_loops reduce[ND_REDUCTION_COUNT];
 } nd_typed_loops;
 
 typedef struct {
     const char *name;
-    int vector_bytes;
+    int vector_bytes, long_chain_bytes;
     int routine_bytes;                           /* of the vectors that go to libmvec */
     const nd_typed_loops *typed[ND_DTYPE_COUNT]; /* none for the half types */
     nd_map_loop *const *cast[ND_DTYPE_COUNT];    /* from, then to */
@@ -148,8 +151,8 @@ static inline const nd_move_loops *nd_loops_for_size(int size) {
     return nd_cpu_loops.move[__builtin_ctz(size)];
 }
 
-static inline int nd_loops_chain_bytes(void) {
-    return ND_CHAIN_VECTORS * nd_cpu_loops.vector_bytes;
+static inline int nd_loops_short_chain_bytes(void) {
+    return ND_SHORT_CHAIN * nd_cpu_loops.vector_bytes;
 }
 
 static inline void nd_loops_finish_streams(void) {

@@ -107,7 +107,7 @@ static void assign_registers(nd_program *program) {
     bank banks[2];
     banks[0].bytes =
         nd_program_pitch(program, ND_FORM_DOWN | ND_FORM_ACROSS, program->tiling.widest);
-    banks[1].bytes = nd_loops_chain_bytes();
+    banks[1].bytes = nd_cpu_loops.long_chain_bytes;
     banks[0].free_count = banks[1].free_count = 0;
     for (int first = 0, end; first < program->step_count; first = end) {
         /* A chain may go over its inputs again, so they keep their registers until it ends. */

@@ -17,8 +17,10 @@
 #define NEAR_BYTES (4 << 20)
 #define FAR_BYTES (24 << 20)
 
+#define CHAINED_COST 4
 #define TILE_CYCLES 40.0F
-#define NODE_CYCLES 8.0F
+#define STEP_CYCLES 12.0F
+#define LINK_CYCLES 2.0F       /* for a node that needs no call of its own */
 #define NEAR_JUMP_CYCLES 20.0F /* reading or writing on from a new place in memory */
 #define FAR_JUMP_CYCLES 100.0F
 
@@ -32,6 +34,7 @@ typedef struct {
     int64_t capacity;
     int widest, reductions;
     bool has_positions;
+    float tile_cycles;
     float jump_cycles[ND_MAX_OPERANDS];
     float visits[ND_MAX_OPERANDS]; /* for each element of the kernel */
     tile best;
@@ -83,7 +86,7 @@ static float operand_cost(const nd_operand *operand, float jump_cycles, tile t) 
     float cost = jump_cycles / (float)elements_per_jump(t, nd_abs(down), nd_abs(across));
     if (nd_patch_is_dense(t.height, t.width, down, across, size))
         return cost;
-    float copying = (float)size / 14 + (across == 0 ? 1.2F : 3) / (float)t.width;
+    float copying = (float)size / 10 + (across == 0 ? 1.2F : 3) / (float)t.width;
     if (across == 0 || across == size)
         return cost + copying;
     if (down == size && t.height >= 4 && t.width >= 4)
@@ -133,8 +136,7 @@ static void consider(search *s, tile t) {
     const nd_kernel *kernel = s->kernel;
     if (s->has_positions && !keeps_order(kernel, t))
         return;
-    float cost =
-        (TILE_CYCLES + NODE_CYCLES * (float)kernel->node_count) / (float)(t.height * t.width);
+    float cost = s->tile_cycles / (float)(t.height * t.width);
     for (int i = 0; i < kernel->operand_count; i++)
         cost += operand_cost(&kernel->operands[i], s->jump_cycles[i], t) * s->visits[i] /
                 reuses(kernel, &kernel->operands[i], t);
@@ -169,6 +171,12 @@ static void consider_pair(search *s, int down, int across) {
         consider(s, (tile){down, across, ROOMY_HEIGHT, balance(width, room / ROOMY_HEIGHT, 1)});
 }
 
+static bool needs_call(const nd_node *node) {
+    if (node->kind == ND_NODE_APPLY)
+        return nd_dtype_kind(node->dtype) != ND_KIND_FLOAT || nd_ops[node->op].cost > CHAINED_COST;
+    return node->arity > 0 && node->kind != ND_NODE_STORE;
+}
+
 static void search_all(search *s) {
     const nd_kernel *kernel = s->kernel;
     for (int i = 0; i < kernel->operand_count; i++) {
@@ -179,9 +187,12 @@ static void search_all(search *s) {
         s->visits[i] = 1;
     }
     int64_t length = nd_shape_size(kernel->ndim - kernel->kept, kernel->shape + kernel->kept);
-    for (const nd_node *node = kernel->nodes; node < kernel->nodes + kernel->node_count; node++)
+    s->tile_cycles = TILE_CYCLES;
+    for (const nd_node *node = kernel->nodes; node < kernel->nodes + kernel->node_count; node++) {
         if (node->kind == ND_NODE_STORE && node->per_row)
             s->visits[node->slot] = 1 / (float)length;
+        s->tile_cycles += needs_call(node) ? STEP_CYCLES : LINK_CYCLES;
+    }
     for (int across = kernel->ndim - 1; across >= 0; across--) {
         consider(s, single_line(s, across));
         for (int down = kernel->ndim - 1; down >= 0; down--)

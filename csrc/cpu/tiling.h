@@ -21,6 +21,14 @@ typedef struct {
 
 void nd_tiling_choose(const nd_kernel *kernel, nd_tiling *tiling);
 
+/* Whether the node sums bools, for which there is a loop that needs no cast. */
+static inline bool nd_node_counts(const nd_kernel *kernel, const nd_node *node) {
+    const nd_node *term = &kernel->nodes[node->args[0]];
+    return node->kind == ND_NODE_REDUCE && node->op == ND_REDUCE_SUM &&
+           nd_dtype_is_integer(node->dtype) && term->kind == ND_NODE_CAST &&
+           kernel->nodes[term->args[0]].dtype == ND_BOOL;
+}
+
 /* How many indices a tile spans along `axis`. */
 static inline int64_t nd_tiling_span(const nd_tiling *tiling, int axis) {
     return axis == tiling->across ? tiling->width : axis == tiling->down ? tiling->height : 1;

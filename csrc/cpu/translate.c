@@ -92,20 +92,16 @@ static int cast(translator *t, int from, nd_dtype from_dtype, nd_dtype dtype) {
     return add_result(t, step, value->form, nd_dtype_size(dtype));
 }
 
-/* A bool in memory may be any byte, and loops take only 0 and 1. */
-static int normalise(translator *t, const nd_node *node, int value) {
-    return node->dtype == ND_BOOL ? cast(t, value, ND_UINT8, ND_BOOL) : value;
-}
-
 static int load(translator *t, const nd_node *node) {
     int64_t down, across;
     bool dense = find_steps(t, node->slot, t->program->values[node->slot].form, &down, &across);
     int value = dense ? node->slot : gather(t, node->slot, ND_STEP_GATHER);
     t->program->cost += 2;
-    return normalise(t, node, value);
+    return value;
 }
 
-/* A leaf is made when it is first used, so that it does not hold a register before. */
+/* A leaf or a cast is made when it is first used, so that it does not hold a register before.
+ * Recursion goes through casts only, of which an expression has a bounded number. */
 static int value_of(translator *t, int index) {
     const nd_node *node = &t->kernel->nodes[index];
     if (t->values[index] != NONE)
@@ -115,6 +111,9 @@ static int value_of(translator *t, int index) {
             add_value(t, ND_PLACE_SCALAR, node->slot, 0, 0, nd_dtype_size(node->dtype));
     else if (node->kind == ND_NODE_INDEX)
         t->values[index] = gather(t, node->slot, ND_STEP_INDEX);
+    else if (node->kind == ND_NODE_CAST)
+        t->values[index] =
+            cast(t, value_of(t, node->args[0]), t->kernel->nodes[node->args[0]].dtype, node->dtype);
     else
         t->values[index] = load(t, node);
     return t->values[index];
@@ -155,7 +154,7 @@ static int look_up(translator *t, const nd_node *node) {
     step->moves = nd_loops_for_size(table->size);
     find_steps(t, node->slot, form, &step->down, &step->across);
     t->program->cost += by_rows ? 3 : 10;
-    return normalise(t, node, add_result(t, step, form, table->size));
+    return add_result(t, step, form, table->size);
 }
 
 /* Multiplying is faster, and gives the same bits where the divisor is a power of two. */
@@ -235,8 +234,10 @@ static int fold(translator *t, const nd_node *node, int in, const nd_reduction_l
     int form = nd_program_form(t->program, t->kept_axes);
     nd_step *step = add_step(t, ND_STEP_FOLD, t->kept_axes, value->form, in);
     step->reduce = loops;
-    int folds = add_result(t, step, form, value->size);
-    if (!nd_reductions[node->op].yields_position)
+    bool yields_position = nd_reductions[node->op].yields_position;
+    int folds =
+        add_result(t, step, form, yields_position ? value->size : nd_dtype_size(node->dtype));
+    if (!yields_position)
         return folds;
     step = add_step(t, ND_STEP_SEEK, t->kept_axes, value->form, in);
     step->reduce = loops;
@@ -248,9 +249,13 @@ static int reduce(translator *t, const nd_node *node) {
     nd_program *program = t->program;
     const nd_reduction_info *info = &nd_reductions[node->op];
     nd_dtype dtype = t->kernel->nodes[node->args[0]].dtype;
-    const nd_reduction_loops *loops = &nd_cpu_loops.typed[dtype]->reduce[node->op];
+    const nd_typed_loops *typed = nd_cpu_loops.typed[dtype];
+    bool counts = nd_node_counts(t->kernel, node) && program->tiling.across >= t->kernel->kept;
+    const nd_reduction_loops *loops = counts ? &typed->count : &typed->reduce[node->op];
     int form = nd_program_form(program, t->all_axes);
-    int in = value_in_form(t, node->args[0], form);
+    int in = value_in_form(t, (counts ? &t->kernel->nodes[node->args[0]] : node)->args[0], form);
+    if (dtype == ND_BOOL && info->yields_position)
+        in = cast(t, in, ND_UINT8, ND_BOOL);
     program->cost += info->yields_position ? 4 : 2;
     if (program->tiling.whole_rows)
         return fold(t, node, in, loops);
@@ -302,9 +307,6 @@ static void translate_segment(translator *t, const bool *wanted) {
             t->values[i] = apply(t, node);
         } else if (node->kind == ND_NODE_DRAW) {
             t->values[i] = draw(t, node);
-        } else if (node->kind == ND_NODE_CAST) {
-            nd_dtype from = kernel->nodes[node->args[0]].dtype;
-            t->values[i] = cast(t, value_of(t, node->args[0]), from, node->dtype);
         } else if (node->kind == ND_NODE_GATHER) {
             t->values[i] = look_up(t, node);
         } else if (node->kind == ND_NODE_REDUCE) {

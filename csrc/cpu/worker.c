@@ -73,17 +73,33 @@ static void seek(nd_worker *worker, int first, int end, int64_t number) {
     worker->moved = EVERY_AXIS;
 }
 
+/* Does what locate_tile would, after one step along `axis` to a tile of the same size. */
+static void slide(nd_worker *worker, int axis) {
+    const nd_kernel *kernel = worker->program->kernel;
+    int64_t span = nd_tiling_span(&worker->program->tiling, axis);
+    for (int i = 0; i < kernel->operand_count; i++)
+        worker->addresses[i] =
+            (char *)((uintptr_t)worker->addresses[i] + span * kernel->operands[i].strides[axis]);
+    if (axis >= kernel->kept)
+        worker->tile.position +=
+            span * nd_shape_size(kernel->ndim - axis - 1, kernel->shape + axis + 1);
+}
+
 /* Goes to the next tile over the axes before `end`. There must be one. */
 static void advance(nd_worker *worker, int end) {
-    const int64_t *counts = worker->program->tiling.counts;
+    const nd_tiling *tiling = &worker->program->tiling;
+    const int64_t *counts = tiling->counts;
     int axis = (int)nd_max(end - 1, 0);
+    nd_axes restarted = 0;
     for (; axis > 0 && worker->index[axis] + 1 == counts[axis]; axis--) {
-        worker->moved |= (nd_axes)(counts[axis] > 1) << axis;
+        restarted |= (nd_axes)(counts[axis] > 1) << axis;
         worker->index[axis] = 0;
     }
-    worker->index[axis]++;
-    worker->moved |= (nd_axes)1 << axis;
-    locate_tile(worker);
+    worker->moved |= restarted | (nd_axes)1 << axis;
+    if (++worker->index[axis] + 1 == counts[axis] || restarted)
+        locate_tile(worker);
+    else
+        slide(worker, axis);
 }
 
 static nd_patch patch_of(const nd_worker *worker, const nd_step *step, char *start) {
@@ -165,12 +181,16 @@ static void run_chain(const nd_worker *worker, const nd_step *head) {
     const nd_program *program = worker->program;
     int size = nd_dtype_size(head->dtype);
     int64_t bytes = worker->counts[head->form] * size;
-    int64_t done = bytes & -nd_loops_chain_bytes();
-    if (done > 0) {
-        done = head->repeatable ? bytes : done;
-        nd_cpu_loops.typed[head->dtype]->chain(&program->links[head->first_link], worker->addresses,
-                                               done);
-    }
+    const nd_typed_loops *loops = nd_cpu_loops.typed[head->dtype];
+    const nd_link *links = &program->links[head->first_link];
+    int least = nd_loops_short_chain_bytes();
+    int64_t done = 0;
+    if (bytes >= nd_cpu_loops.long_chain_bytes)
+        done = loops->long_chain(links, worker->addresses, 0, bytes);
+    if (bytes - done >= least)
+        done = loops->short_chain(links, worker->addresses, done, bytes);
+    if (done > 0 && done < bytes && head->repeatable)
+        done = loops->short_chain(links, worker->addresses, bytes - least, bytes);
     int64_t rest = (bytes - done) >> __builtin_ctz(size);
     for (const nd_step *step = head; rest > 0 && step < head + head->chain_steps; step++) {
         if (!step->depends)

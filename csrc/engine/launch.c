@@ -1,5 +1,7 @@
 #include "engine/launch.h"
 
+#include <string.h>
+
 #include "engine/submit.h"
 
 /* The storage of one launch. An index has none. */
@@ -77,6 +79,16 @@ static bool lacks_dtype(const nd_device *device, const nd_kernel *kernel) {
     return false;
 }
 
+/* Whether the kernel only fills new storage with zero bits, and that has them without it. */
+static bool finds_zeros(const nd_draft *draft, const launch *work) {
+    const nd_kernel *kernel = &draft->kernel;
+    if (kernel->node_count != 2 || kernel->nodes[0].kind != ND_NODE_SCALAR || !work->fresh[0])
+        return false;
+    static const nd_scalar zero;
+    return memcmp(kernel->scalars, &zero, nd_dtype_size(kernel->nodes[0].dtype)) == 0 &&
+           nd_storage_try_zero(draft->storages[0]);
+}
+
 nd_status nd_launch_draft(nd_draft *draft) {
     nd_kernel *kernel = &draft->kernel;
     nd_device *device = draft->device;
@@ -91,7 +103,7 @@ nd_status nd_launch_draft(nd_draft *draft) {
 
     int failed = -1;
     nd_status status = begin(&work, &failed);
-    if (status == ND_OK && !nd_quick_kernel(device, kernel))
+    if (status == ND_OK && !finds_zeros(draft, &work) && !nd_quick_kernel(device, kernel))
         status = lacks_dtype(device, kernel) ? nd_fallback_run(device, kernel)
                                              : device->backend->run(device, kernel);
     if (status == ND_OK)

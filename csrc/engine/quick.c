@@ -6,6 +6,9 @@
 /* Bytes times cost. Past this a kernel is worth tiles and threads. */
 #define MOST_QUICK_WORK (256 << 10)
 
+/* Narrow elements are so quickly done that more of them count as few. */
+#define SMALL_BYTES (16 << 10)
+
 /* The address of a view on the host whose value is there now, or NULL. */
 static inline char *ready(const nd_view *view) {
     const nd_storage *storage = view->storage;
@@ -23,7 +26,7 @@ static inline int64_t small_run(const nd_view *view) {
             return 0;
         size *= view->shape[axis];
     }
-    return size <= ND_SMALL_SIZE ? size : 0;
+    return size <= ND_SMALL_SIZE || size * itemsize <= SMALL_BYTES ? size : 0;
 }
 
 static inline int64_t small_target(const nd_view *out) {
@@ -140,6 +143,14 @@ bool nd_quick_fill(nd_scalar value, const nd_view *out) {
     return to;
 }
 
+bool nd_quick_count(int64_t start, const int64_t *steps, const nd_view *out) {
+    int64_t count = out->ndim == 1 && out->dtype == ND_INT64 ? small_target(out) : 0;
+    int64_t *to = count ? (int64_t *)begin_write(out) : NULL;
+    for (int64_t i = 0, step = to ? *steps : 0; to && i < count; i++)
+        to[i] = start + i * step;
+    return to;
+}
+
 bool nd_quick_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view *in,
                      const nd_view *out) {
     const char *from = ready(in);
@@ -147,11 +158,12 @@ bool nd_quick_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view *in,
     if (!from || !count || small_target(out) != 1 || out->storage->block)
         return false;
     nd_dtype result = nd_reductions[reduction].yields_position ? ND_INT64 : dtype;
-    if (in->dtype != dtype || out->dtype != result || nd_dtype_is_half(dtype))
+    bool counts = reduction == ND_REDUCE_SUM && in->dtype == ND_BOOL && nd_dtype_is_integer(dtype);
+    if ((in->dtype != dtype && !counts) || out->dtype != result || nd_dtype_is_half(dtype))
         return false;
     char *to = begin_write(out);
     if (to)
-        out->storage->device->backend->reduce(reduction, dtype, count, from, to);
+        out->storage->device->backend->reduce(reduction, dtype, in->dtype, count, from, to);
     return to;
 }
 

@@ -252,6 +252,8 @@ nd_status nd_engine_fill(nd_scalar value, const nd_view *out) {
 }
 
 nd_status nd_engine_count(int64_t start, const int64_t *steps, const nd_view *out) {
+    if (nd_quick_count(start, steps, out))
+        return ND_OK;
     nd_input input = {.scalar = {.i64 = start}};
     return hold_and_record((call){ND_WORK_COPY, 0, out->dtype, 1, &input, steps, out, 0, NULL},
                            out);

@@ -18,6 +18,7 @@ bool nd_quick_apply(nd_opcode op, nd_dtype dtype, const nd_input *inputs, const 
 bool nd_quick_draw(nd_draw draw, nd_dtype dtype, const nd_input *inputs, const nd_view *out);
 bool nd_quick_copy(const nd_view *from, const nd_view *to);
 bool nd_quick_fill(nd_scalar value, const nd_view *out);
+bool nd_quick_count(int64_t start, const int64_t *steps, const nd_view *out);
 bool nd_quick_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view *in, const nd_view *out);
 
 /* Likewise runs a kernel, whose operands have their blocks, that is one such step and a store. */

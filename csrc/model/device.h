@@ -30,9 +30,10 @@ typedef struct {
      * one of the inputs or overlaps none. Gives the same bits as `run`, and keeps the host lock. */
     void (*apply)(nd_opcode op, nd_dtype dtype, int64_t count, const void *const *inputs,
                   unsigned uniform, void *out);
-    /* Likewise: the reduction of `count` > 0 consecutive elements. */
-    void (*reduce)(nd_reduction reduction, nd_dtype dtype, int64_t count, const void *input,
-                   void *out);
+    /* Likewise: the reduction of `count` > 0 consecutive elements of dtype `from`, which is `dtype`
+     * unless this is an integer sum of bools. */
+    void (*reduce)(nd_reduction reduction, nd_dtype dtype, nd_dtype from, int64_t count,
+                   const void *input, void *out);
     /* Likewise: a draw, in which a source has only the first of its consecutive positions. */
     void (*draw)(nd_draw draw, nd_dtype result, int64_t count, const void *const *inputs,
                  unsigned uniform, void *out);

@@ -35,6 +35,7 @@
         T b0 = arity > 1 ? *b : 0;                                                                 \
         T c0 = arity > 2 ? *c : 0;                                                                 \
         INDEPENDENT                                                                                \
+        TWO_AT_A_TIME                                                                              \
         for (int64_t i = 0; i < count; i++)                                                        \
             out[i] =                                                                               \
                 F(element_##id)(uniform & 1 ? a0 : a[i], arity < 2 || uniform & 2 ? b0 : b[i],     \
@@ -43,6 +44,8 @@
 
 #define DEFINE_IS(id, arity, cost, expression, Result, First)                                      \
     INLINE Result F(element_##id)(First a, T b, T c) {                                             \
+        if (KIND == BOOL_KIND)                                                                     \
+            a = a != 0, b = b != 0, c = c != 0;                                                    \
         return expression;                                                                         \
     }                                                                                              \
     DEFINE_FORM(id, arity, Result, First)                                                          \
@@ -71,6 +74,8 @@
     }                                                                                              \
     static void F(apply_##id)(int64_t count, void *out, const void *a, const void *b,              \
                               const void *c, unsigned uniform) {                                   \
+        if (F(shortcut)(ND_OP_##id, count, out, a, b, uniform))                                    \
+            return;                                                                                \
         F(call_library)                                                                            \
         (ND_OP_##id, F(element_##id), count, out, a, arity > 1 ? b : NULL, uniform);               \
     }

@@ -1,4 +1,4 @@
-/* The loops for AVX2. FMA stays off, so that nothing can be contracted. */
+/* The loops for AVX2. */
 #include "cpu/loops/prelude.h"
 
 #ifdef __x86_64__
@@ -6,14 +6,14 @@
 #define INSTANCE nd_loops_avx2
 #define INSTANCE_NAME "avx2"
 #define VECTOR_BYTES 32
+#define HAS_FMA 1
 
-#ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx2"))), apply_to = function)
+BEGIN_TARGET("avx2,fma")
+#include "cpu/loops/fusing.inc"
+END_TARGET
+
+BEGIN_TARGET("avx2")
 #include "cpu/loops/instance.inc"
-#pragma clang attribute pop
-#else
-#pragma GCC target("avx2")
-#include "cpu/loops/instance.inc"
-#endif
+END_TARGET
 
 #endif

@@ -6,15 +6,11 @@
 #define INSTANCE nd_loops_avx512
 #define INSTANCE_NAME "avx512"
 #define VECTOR_BYTES 64
+#define HAS_FMA 1
 
-#ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx512f,avx512vl,avx512bw,avx512dq"))),        \
-                             apply_to = function)
+BEGIN_TARGET("avx512f,avx512vl,avx512bw,avx512dq,fma")
+#include "cpu/loops/fusing.inc"
 #include "cpu/loops/instance.inc"
-#pragma clang attribute pop
-#else
-#pragma GCC target("avx512f,avx512vl,avx512bw,avx512dq")
-#include "cpu/loops/instance.inc"
-#endif
+END_TARGET
 
 #endif

@@ -5,4 +5,11 @@
 #define INSTANCE_NAME "baseline"
 #define VECTOR_BYTES 16
 
+#ifdef __FP_FAST_FMA
+#define HAS_FMA 1
+#else
+#define HAS_FMA 0
+#endif
+
+#include "cpu/loops/fusing.inc"
 #include "cpu/loops/instance.inc"

@@ -19,11 +19,36 @@
 #define TO_FLOAT16(x)                                                                              \
     _Generic((x), double : nd_float16_from_double, default : nd_float16_from_float)(x)
 
-/* Only the last rounding must count, so any before it is to odd. */
-INLINE float odd_float_from_unsigned(uint64_t value) {
-    uint64_t shortened = (value | ((value & 2047) + 2047)) & ~(uint64_t)2047;
-    return nd_odd_float((double)(value >> 53 ? shortened : value));
+/* Only the last rounding must count, so any before it is to odd. This one fits in a double. */
+INLINE uint64_t shortened(uint64_t value, bool is_signed) {
+    uint64_t odd = (value | ((value & 2047) + 2047)) & ~(uint64_t)2047;
+    return (value + ((uint64_t)is_signed << 53)) >> (53 + is_signed) ? odd : value;
 }
+
+INLINE float odd_float_from_unsigned(uint64_t value) {
+    return nd_odd_float((double)shortened(value, false));
+}
+
+/* Before AVX-512, x86 converts 64-bit integers one at a time. Each half fits in the fraction of a
+ * double, and their sum rounds once. */
+INLINE double double_from_signed(int64_t value) {
+#if defined(__x86_64__) && VECTOR_BYTES < 64
+    union {
+        uint64_t bits;
+        double value;
+    } low = {(uint32_t)value | 0x4330000000000000U},
+      high = {((uint64_t)value >> 32) ^ 0x4530000080000000U};
+    return (high.value - (0x1p84 + 0x1p63 + 0x1p52)) + low.value;
+#else
+    return (double)value;
+#endif
+}
+
+#define TO_FLOAT64(x) _Generic((x), int64_t : double_from_signed((int64_t)(x)), default : (x))
+#define TO_FLOAT32(x)                                                                              \
+    _Generic((x), int64_t                                                                          \
+             : double_from_signed((int64_t)shortened((int64_t)(x), true)), default                 \
+             : (x))
 
 INLINE float odd_float_from_signed(int64_t value) {
     return value < 0 ? -odd_float_from_unsigned(-(uint64_t)value) : odd_float_from_unsigned(value);
@@ -53,8 +78,8 @@ INLINE float exact_float(float value) {
     CAST(uint64, uint64_t, TO_UINT64(re))                                                          \
     CAST(float16, uint16_t, TO_FLOAT16(re))                                                        \
     CAST(bfloat16, uint16_t, TO_BFLOAT16(re))                                                      \
-    CAST(float32, float, re)                                                                       \
-    CAST(float64, double, re)                                                                      \
+    CAST(float32, float, (float)TO_FLOAT32(re))                                                    \
+    CAST(float64, double, TO_FLOAT64(re))                                                          \
     CAST(complex64, float _Complex, __builtin_complex((float)re, (float)im))                       \
     CAST(complex128, double _Complex, __builtin_complex((double)re, (double)im))
 

@@ -1,13 +1,8 @@
-/* The nd_chain_loop of the real type T. Each case gives the bits of its row in ops.def. */
+/* CHAIN, the nd_chain_loop of the real type T that holds HELD vectors. Each case gives the bits of
+ * its row in ops.def. Undefines both macros. */
 
 #define LANES ((int)(VECTOR_BYTES / sizeof(T)))
-#define EACH_VECTOR _Pragma("GCC unroll 8") for (int v = 0; v < ND_CHAIN_VECTORS; v++)
-
-INLINE F(native) F(root)(F(native) a) {
-    for (int lane = 0; lane < LANES; lane++)
-        a[lane] = sqrt(a[lane]);
-    return a;
-}
+#define EACH_VECTOR _Pragma("GCC unroll 24") for (int v = 0; v < HELD; v++)
 
 /* The interpreter is threaded: each link ends by jumping to the next, which takes fewer branches
  * than a shared switch. A link that loads enters just before the one that does not. */
@@ -65,11 +60,17 @@ INLINE F(native) F(root)(F(native) a) {
     LINK(code, place[v], expression)                                                               \
     LINK(single_##code, F(repeat)(place), expression)
 
+#define CHOOSE(if_true, if_false)                                                                  \
+    EACH_VECTOR {                                                                                  \
+        held[v] = F(choose)((F(truths))held[v], if_true, if_false);                                \
+        IN_REGISTER(held[v]);                                                                      \
+    }
+
 #define ENTRY(code) [ND_LINK_ENTRY(ND_LINK_##code, 0, 0)] = &&code, &&load_##code
 #define ENTRIES(code) ENTRY(code), &&single_##code, &&load_single_##code
 
 // clang-format off
-static void F(chain)(const nd_link *links, char *const *addresses, int64_t bytes) {
+static int64_t CHAIN(const nd_link *links, char *const *addresses, int64_t offset, int64_t end) {
     static const void *const entries[ND_LINK_ENTRY(ND_LINK_CODE_COUNT, 0, 0)] = {
         [ND_LINK_ENTRY(ND_LINK_END, 0, 0)] = &&end,
         [ND_LINK_ENTRY(ND_LINK_STREAM, 0, 0)] = &&stream,
@@ -80,12 +81,10 @@ static void F(chain)(const nd_link *links, char *const *addresses, int64_t bytes
         ENTRIES(MINIMUM), ENTRIES(EQUAL), ENTRIES(NOT_EQUAL), ENTRIES(LESS), ENTRIES(LESS_EQUAL),
         ENTRIES(GREATER), ENTRIES(GREATER_EQUAL),
     };
-    F(native) held[ND_CHAIN_VECTORS] = {{0}};
+    F(native) held[HELD] = {{0}};
     F(native) *place;
     const nd_link *next = links;
     uint64_t word;
-    int64_t offset = 0;
-    int64_t last_offset = bytes - (int64_t)sizeof held;
     DISPATCH;
 
     BINARY(ADD, a + b)
@@ -96,8 +95,8 @@ static void F(chain)(const nd_link *links, char *const *addresses, int64_t bytes
     BINARY(DIVIDE_INTO, b / a)
     BINARY(ADD_PRODUCT, a + c * b)
     BINARY(SUBTRACT_PRODUCT, a - c * b)
-    BINARY(MAXIMUM, F(choose)((a > b) | (a != a), a, b))
-    BINARY(MINIMUM, F(choose)((a < b) | (a != a), a, b))
+    BINARY(MAXIMUM, F(extreme)(true, a, b))
+    BINARY(MINIMUM, F(extreme)(false, a, b))
     BINARY(EQUAL, a == b)
     BINARY(NOT_EQUAL, a != b)
     BINARY(LESS, a < b)
@@ -115,17 +114,21 @@ load_WHERE:
 WHERE: {
     F(native) singles[2];
     const F(native) *choices[2];
-    int64_t steps[2];
+    bool steps[2];
     for (int i = 0; i < 2; i++) {
         memcpy(&word, next - 1 + i, sizeof word);
         steps[i] = !(LINK_NOW.entry & ND_LINK_ENTRY(0, 1, 0));
-        singles[i] = F(repeat)(AT(other));
-        choices[i] = steps[i] ? AT(other) : &singles[i];
+        choices[i] = AT(other);
+        singles[i] = F(repeat)(choices[i]);
     }
-    EACH_VECTOR {
-        held[v] = F(choose)((F(truths))held[v], choices[0][v * steps[0]], choices[1][v * steps[1]]);
-        IN_REGISTER(held[v]);
-    }
+    if (steps[0] && steps[1])
+        CHOOSE(choices[0][v], choices[1][v])
+    else if (steps[0])
+        CHOOSE(choices[0][v], singles[1])
+    else if (steps[1])
+        CHOOSE(singles[0], choices[1][v])
+    else
+        CHOOSE(singles[0], singles[1])
     next++;
     SAVE_AND_DISPATCH
 }
@@ -140,12 +143,14 @@ stream:
     DISPATCH;
 
 end:
-    if (offset == last_offset)
-        return;
-    offset = nd_min(offset + (int64_t)sizeof held, last_offset);
+    offset += sizeof held;
+    if (end - offset < (int64_t)sizeof held)
+        return offset;
     next = links;
     DISPATCH;
 }
 // clang-format on
 
 #undef LANES
+#undef CHAIN
+#undef HELD

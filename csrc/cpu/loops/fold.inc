@@ -6,7 +6,7 @@
 
 #define BUNDLE_BYTES (VECTOR_BYTES < 32 ? VECTOR_BYTES : 32)
 #define LANES ((int)(BUNDLE_BYTES / sizeof(T)))
-#define LONG_ROW (KIND == COMPLEX_KIND ? 128 : 128 * LANES)
+#define LONG_ROW (KIND == COMPLEX_KIND ? 64 * LANES : 128 * LANES)
 #define SHORT_ROW (8 * LANES)
 
 INLINE T F(combine)(nd_opcode op, T a, T b) {
@@ -159,24 +159,45 @@ INLINE void F(fold_wide)(nd_opcode op, int64_t height, int64_t width, T *out, co
 #elif KIND == COMPLEX_KIND
 
 INLINE void F(fold_wide)(nd_opcode op, int64_t height, int64_t width, T *out, const T *in) {
-    if (op != ND_OP_ADD) {
+    if (op != ND_OP_ADD || width < 4) {
         F(fold_in_order)(op, height, width, out, in);
         return;
     }
+    typedef R parts __attribute__((vector_size(BUNDLE_BYTES), aligned(sizeof(R)), may_alias));
     for (int64_t row = 0; row < height; row++, in += width) {
-        T total = in[0];
-        int64_t i = 1;
-        for (; i + 8 <= width; i += 8) {
-            T pairs[4];
-            for (int k = 0; k < 4; k++)
-                pairs[k] = F(combine)(op, in[i + 2 * k], in[i + 2 * k + 1]);
-            T eight = F(combine)(op, F(combine)(op, pairs[0], pairs[1]),
-                                 F(combine)(op, pairs[2], pairs[3]));
-            total = F(combine)(op, total, eight);
-        }
+        const parts *next = (const parts *)in;
+        parts sums = -(parts){0};
+        int64_t i = 0;
+        for (; i + 4 * LANES <= width; i += 4 * LANES, next += 4)
+            sums += (next[0] + next[1]) + (next[2] + next[3]);
+        T total = CX(sums[0], sums[1]);
+        for (int lane = 1; lane < LANES; lane++)
+            total = F(combine)(op, total, CX(sums[2 * lane], sums[2 * lane + 1]));
+        T rest = CX(-0.0, -0.0);
         for (; i < width; i++)
-            total = F(combine)(op, total, in[i]);
+            rest = F(combine)(op, rest, in[i]);
+        total = F(combine)(op, total, rest);
         out[row] = total;
+    }
+}
+
+#elif KIND == BOOL_KIND
+
+#define DECIDING_BLOCK 512
+
+/* The greatest or least byte, of which a row is read only until that is known to be true or false.
+ */
+INLINE void F(fold_wide)(nd_opcode op, int64_t height, int64_t width, T *out, const T *in) {
+    bool any = op == ND_OP_ADD || op == ND_OP_MAXIMUM;
+    for (int64_t row = 0; row < height; row++, in += width) {
+        T total = !any;
+        for (int64_t done = 0; done < width && (total != 0) != any; done += DECIDING_BLOCK) {
+            int64_t end = nd_min(done + DECIDING_BLOCK, width);
+            TWO_AT_A_TIME
+            for (int64_t i = done; i < end; i++)
+                total = any ? total | in[i] : in[i] < total ? in[i] : total;
+        }
+        out[row] = total != 0;
     }
 }
 
@@ -215,6 +236,34 @@ INLINE void F(fold)(nd_opcode op, nd_fold_loop *self, int64_t height, int64_t wi
                                                        const void *in) {                           \
         F(fold)(ND_OP_##id, F(fold_##id), height, width, out, in);                                 \
     }
+
+#if KIND == INTEGER_KIND
+/* A sum of bools, without a cast. Bytes count faster, so they do as far as they can. */
+static void F(count)(int64_t height, int64_t width, void *out, const void *in) {
+    typedef uint8_t bytes __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
+    const uint8_t *next = in;
+    for (int64_t row = 0; row < height; row++) {
+        const uint8_t *end = next + width;
+        int64_t total = 0;
+        while (end - next >= 2 * VECTOR_BYTES) {
+            int64_t pairs = nd_min((end - next) / (2 * VECTOR_BYTES), 127);
+            bytes zeros[2] = {{0}};
+            for (int64_t i = 0; i < pairs; i++)
+                for (int k = 0; k < 2; k++, next += VECTOR_BYTES)
+                    zeros[k] -= (bytes)(*(const bytes *)next == 0);
+            zeros[0] += zeros[1];
+            uint16_t sum = 0;
+            for (int lane = 0; lane < VECTOR_BYTES; lane++)
+                sum += zeros[0][lane];
+            total += pairs * 2 * VECTOR_BYTES - sum;
+        }
+        uint8_t rest = 0;
+        for (; next < end; next++)
+            rest += *next != 0;
+        ((T *)out)[row] = (T)(total + rest);
+    }
+}
+#endif
 
 DEFINE_FOLD(ADD)
 DEFINE_FOLD(MULTIPLY)

@@ -134,6 +134,7 @@
 const nd_loops INSTANCE = {
     .name = INSTANCE_NAME,
     .routine_bytes = ROUTINE_BYTES,
+    .long_chain_bytes = LONG_CHAIN * VECTOR_BYTES,
     .vector_bytes = VECTOR_BYTES,
     .move = {&moves_1, &moves_2, &moves_4, &moves_8, &moves_16},
     .stream = stream,

@@ -3,9 +3,6 @@
 
 #define LANES ((int)(VECTOR_BYTES / sizeof(T)))
 #define HOST_BATCH 256
-/* Where exp becomes subnormal, and where it becomes zero. */
-#define EXP_FADES K(BITS == 32 ? -87.3 : -708.3)
-#define EXP_VANISHES K(BITS == 32 ? -104 : -746)
 
 typedef T F(native) __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(T)), may_alias));
 typedef T F(passed) __attribute__((vector_size(ROUTINE_BYTES)));
@@ -43,17 +40,18 @@ INLINE F(native) F(choose)(F(truths) truths, F(native) a, F(native) b) {
     return (F(native))((truths & (F(truths))a) | (~truths & (F(truths))b));
 }
 
-/* libmvec leaves unusual arguments to a scalar routine that is ten times slower. The next three
- * keep from it those that are not unusual in programs: masked or distant terms of a softmax,
- * whole powers of signed data, and zeros. */
-
-INLINE F(native) F(call_exp)(void *routine, F(native) a) {
-    const F(native) zero = {0};
-    F(truths) fades = a <= EXP_FADES, vanishes = a <= EXP_VANISHES;
-    F(native) raised = F(choose)(vanishes, zero, F(choose)(fades, a + 64, a));
-    F(native) scale = F(choose)(fades, K(1.603810890548637853e-28) - zero, 1 - zero); /* exp(-64) */
-    return F(invoke)(routine, 1, raised, raised) * F(choose)(vanishes, zero, scale);
+INLINE F(native) F(root)(F(native) a) {
+    for (int lane = 0; lane < LANES; lane++)
+        a[lane] = sqrt(a[lane]);
+    return a;
 }
+
+INLINE F(native) F(extreme)(bool greatest, F(native) a, F(native) b) {
+    return F(choose)((greatest ? a <= b : a >= b) | (b != b), b, a);
+}
+
+/* libmvec leaves unusual arguments to a scalar routine that is ten times slower. The next two
+ * keep from it those that are not unusual in programs: whole powers of signed data, and zeros. */
 
 INLINE F(native) F(call_pow)(void *routine, F(native) a, F(native) b) {
     /* Adding this to a smaller magnitude rounds it, and leaves the whole number in the low bits. */
@@ -74,8 +72,6 @@ INLINE F(native) F(call_hypot)(void *routine, F(native) a, F(native) b) {
 }
 
 INLINE F(native) F(call)(nd_opcode op, int arity, void *routine, F(native) a, F(native) b) {
-    if (op == ND_OP_EXP)
-        return F(call_exp)(routine, a);
     if (op == ND_OP_POW)
         return F(call_pow)(routine, a, b);
     if (op == ND_OP_HYPOT)
@@ -101,17 +97,17 @@ INLINE void F(call_vectors)(nd_opcode op, int arity, void *routine, int64_t coun
 }
 
 /* Looking is cheaper than guarding every vector. */
-static bool F(reaches)(int64_t count, const T *a, T floor) {
+static bool F(reaches_zero)(int64_t count, const T *a) {
     F(truths) found = {0};
     int64_t done = 0;
 #pragma GCC unroll 4
     for (; done + LANES <= count; done += LANES)
-        found |= *(const F(native) *)(a + done) <= floor;
+        found |= *(const F(native) *)(a + done) <= 0;
     bool reaches = false;
     for (int lane = 0; lane < LANES; lane++)
         reaches |= found[lane] != 0;
     for (; done < count; done++)
-        reaches |= a[done] <= floor;
+        reaches |= a[done] <= 0;
     return reaches;
 }
 
@@ -135,39 +131,6 @@ static void F(call_host)(const nd_host_loop *loop, int64_t count, T *out, const 
     }
 }
 
-/* libmvec's tanh looks its coefficients up lane by lane, and this is up to half again as fast. With
- * e = exp(2|a|) - 1, from Taylor's series after taking out powers of two, |tanh a| is e / (e + 2).
- * Nothing cancels, and the error is under 3 ULP. */
-static void F(call_tanh)(int64_t count, T *out, const T *a) {
-    static const T inverse_factorials[] = {K(1. / 2),        K(1. / 6),         K(1. / 24),
-                                           K(1. / 120),      K(1. / 720),       K(1. / 5040),
-                                           K(1. / 40320),    K(1. / 362880),    K(1. / 3628800),
-                                           K(1. / 39916800), K(1. / 479001600), K(1. / 6227020800)};
-    const int terms = BITS == 32 ? 6 : 12;
-    const T rounder = BITS == 32 ? 0x1.8p23 : 0x1.8p52;
-    /* The first part of log 2 is short enough for its multiples to be exact. */
-    const T ln2_high = BITS == 32 ? 0x1.62e4p-1 : 0x1.62e42fefap-1;
-    const T ln2_low = BITS == 32 ? 0x1.7f7d1cp-20 : 0x1.cf79abc9e3b3ap-40;
-    INDEPENDENT
-    for (int64_t i = 0; i < count; i++) {
-        T twice = 2 * (K(20) < fabs(a[i]) ? K(20) : fabs(a[i]));
-        union {
-            T value;
-            SIGNED_BITS bits;
-        } scale = {twice * K(1.4426950408889634) + rounder}, one = {1};
-        T halvings = scale.value - rounder;
-        scale.bits = one.bits + (SIGNED_BITS)((uint64_t)scale.bits << (BITS == 32 ? 23 : 52));
-        T r = twice - halvings * ln2_high - halvings * ln2_low;
-        T square = r * r, even = inverse_factorials[terms - 2], odd = inverse_factorials[terms - 1];
-        for (int k = terms - 4; k >= 0; k -= 2) {
-            even = even * square + inverse_factorials[k];
-            odd = odd * square + inverse_factorials[k + 1];
-        }
-        T e = scale.value * (r + square * (even + r * odd)) + (scale.value - 1);
-        out[i] = copysign(e / (e + 2), a[i]);
-    }
-}
-
 /* `b` is NULL for a function of one argument. */
 static __attribute__((noinline)) void F(call_library)(nd_opcode op, T (*scalar)(T, T),
                                                       int64_t count, T *out, const T *a, const T *b,
@@ -175,11 +138,11 @@ static __attribute__((noinline)) void F(call_library)(nd_opcode op, T (*scalar)(
     const nd_math_routine *routine = &nd_math_routines[op][BITS == 64];
     if (op == ND_OP_TANH)
         F(call_tanh)(count, out, a);
-    else if (routine->vector && op == ND_OP_EXP && F(reaches)(count, a, EXP_FADES))
-        F(call_vectors)(ND_OP_EXP, 1, routine->vector, count, out, a, b, 0);
+    else if (op == ND_OP_EXP)
+        F(call_exp)(count, out, a);
     else if (routine->vector && !b)
         F(call_vectors)(ND_OP_COUNT, 1, routine->vector, count, out, a, b, 0);
-    else if (routine->vector && op == ND_OP_POW && !F(reaches)(uniform & 1 ? 1 : count, a, 0))
+    else if (routine->vector && op == ND_OP_POW && !F(reaches_zero)(uniform & 1 ? 1 : count, a))
         F(call_vectors)(ND_OP_COUNT, 2, routine->vector, count, out, a, b, uniform);
     else if (routine->vector)
         F(call_vectors)(op, 2, routine->vector, count, out, a, b, uniform);

@@ -188,9 +188,16 @@ static void F(scatter)(const nd_patch *patch, void *dense) {
             F(copy_strided)(p.width, p.start, p.across, in, SIZE);
 }
 
+/* With a constant width, the compiler loads whole vectors and shuffles them. */
+INLINE void F(repeat_each)(int64_t count, T *restrict out, const T *restrict in, int width) {
+    for (int64_t i = 0; i < count; i++)
+        for (int k = 0; k < width; k++)
+            out[i * width + k] = in[i];
+}
+
 /* Stores whole vectors, and lets each row overwrite what spilled from the one before.
  * Nothing spills from the patch. */
-static void F(spread)(const nd_patch *patch, void *dense) {
+static void F(spread_rows)(const nd_patch *patch, void *dense) {
 #if SIZE < 16
     typedef T repeated __attribute__((vector_size(VECTOR_BYTES)));
 #else
@@ -211,6 +218,18 @@ static void F(spread)(const nd_patch *patch, void *dense) {
         for (int64_t i = 0; i < p.width; i++)
             ((T *)out)[i] = value;
     }
+}
+
+static void F(spread)(const nd_patch *patch, void *dense) {
+    int64_t width = patch->down == SIZE && SIZE < 16 ? patch->width : 0;
+    if (width == 2)
+        F(repeat_each)(patch->height, dense, (const T *)patch->start, 2);
+    else if (width == 3)
+        F(repeat_each)(patch->height, dense, (const T *)patch->start, 3);
+    else if (width == 4)
+        F(repeat_each)(patch->height, dense, (const T *)patch->start, 4);
+    else
+        F(spread_rows)(patch, dense);
 }
 
 static void F(look_up)(const nd_patch *patch, void *dense, const int64_t *offsets) {

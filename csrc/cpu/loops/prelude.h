@@ -19,11 +19,29 @@
 /* For functions that are specialised by their constant arguments. */
 #define INLINE static inline __attribute__((always_inline))
 
+/* Between these, functions are compiled for the instruction sets in the string `features`. */
+#define PRAGMA(text) _Pragma(#text)
+#ifdef __clang__
+#define BEGIN_TARGET(features)                                                                     \
+    PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
+#define END_TARGET PRAGMA(clang attribute pop)
+#else
+#define BEGIN_TARGET(features) PRAGMA(GCC push_options) PRAGMA(GCC target(features))
+#define END_TARGET PRAGMA(GCC pop_options)
+#endif
+
 /* Before a loop whose output is one of its inputs or overlaps none: no check is needed. */
 #ifdef __clang__
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
 #define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+/* Before a loop that would otherwise wait for its own branch, or for one long run of steps. */
+#ifdef __clang__
+#define TWO_AT_A_TIME
+#else
+#define TWO_AT_A_TIME _Pragma("GCC unroll 2")
 #endif
 
 /* Picks lanes from two vectors. `Indices` is a vector type of integers as wide as those lanes. */
@@ -80,6 +98,13 @@ static inline double quick_fmod(double a, double b) {
 #define ROUTINE_BYTES 16
 #else
 #define ROUTINE_BYTES VECTOR_BYTES
+#endif
+
+/* How many vectors the long chain holds: as many as leave a few registers to work in. */
+#if defined(__aarch64__)
+#define LONG_CHAIN 16
+#else
+#define LONG_CHAIN (VECTOR_BYTES == 64 ? 16 : 12)
 #endif
 
 /* Values of KIND, which picks a column of ops.def. */

@@ -14,21 +14,51 @@ typedef uint64_t F(wide);
 typedef uint32_t F(wide);
 #endif
 
+#ifndef DIVIDED
 /* Division by an invariant integer using multiplication (Granlund and Montgomery), for a divisor
- * above 1. A negative number is complemented before and after, which rounds its quotient down. */
+ * above 1, on scalars or vectors. A negative number is complemented before and after, which rounds
+ * its quotient down. */
+#define DIVIDED(Unsigned, a, multiply_high)                                                        \
+    ({                                                                                             \
+        Unsigned flip = (Unsigned)((a) >> (BITS - 1)) & (F(unsigned)) - SIGNED;                    \
+        Unsigned number = (Unsigned)(a) ^ flip;                                                    \
+        Unsigned high = multiply_high(number, factor);                                             \
+        Unsigned quotient = (Unsigned)(high + ((Unsigned)(number - high) >> 1)) >> shift ^ flip;   \
+        remainder ? (Unsigned)(a) - (quotient * (F(unsigned))divisor) : quotient;                  \
+    })
+#endif
+
+INLINE F(unsigned) F(multiply_high)(F(unsigned) number, F(unsigned) factor) {
+    return (F(unsigned))((F(wide))number * factor >> BITS);
+}
+
+#if BITS == 32 && VECTOR_BYTES > 16 && !defined(__clang__)
+typedef T F(lanes) __attribute__((vector_size(VECTOR_BYTES), aligned(4), may_alias));
+typedef uint32_t F(words) __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint64_t F(pairs) __attribute__((vector_size(VECTOR_BYTES)));
+
+/* GCC finds this instruction only amid a dozen shuffles. */
+INLINE F(words) F(multiply_high_lanes)(F(words) numbers, F(unsigned) factor) {
+    F(pairs) evens = (F(pairs))numbers, odds = evens >> 32, factors = (F(pairs)){0} + factor;
+    __asm__("vpmuludq %1, %0, %0" : "+v"(evens) : "v"(factors));
+    __asm__("vpmuludq %1, %0, %0" : "+v"(odds) : "v"(factors));
+    return (F(words))(evens >> 32 | (odds & UINT64_MAX << 32));
+}
+#endif
+
 INLINE void F(divide_by)(bool remainder, int64_t count, T *out, const T *a, T divisor) {
     int shift = 63 - __builtin_clzll((uint64_t)divisor - 1);
     F(wide) excess = ((F(wide))2 << shift) - divisor;
     F(unsigned) factor = (F(unsigned))((excess << BITS) / divisor + 1);
+    int64_t done = 0;
+#if BITS == 32 && VECTOR_BYTES > 16 && !defined(__clang__)
+    for (; done + VECTOR_BYTES / 4 <= count; done += VECTOR_BYTES / 4)
+        *(F(lanes) *)(out + done) =
+            (F(lanes))DIVIDED(F(words), *(const F(lanes) *)(a + done), F(multiply_high_lanes));
+#endif
     INDEPENDENT
-    for (int64_t i = 0; i < count; i++) {
-        F(unsigned) flip = SIGNED ? a[i] >> (BITS - 1) : 0;
-        F(unsigned) number = a[i] ^ flip;
-        F(unsigned) high = (F(unsigned))((F(wide))number * factor >> BITS);
-        F(unsigned) sum = high + ((F(unsigned))(number - high) >> 1);
-        T quotient = (T)((sum >> shift) ^ flip);
-        out[i] = remainder ? WRAP(a[i], -, WRAP(quotient, *, divisor)) : quotient;
-    }
+    for (int64_t i = done; i < count; i++)
+        out[i] = (T)DIVIDED(F(unsigned), a[i], F(multiply_high));
 }
 
 /* Squares and multiplies whole batches, for an exponent above 0. */
@@ -60,24 +90,116 @@ INLINE bool F(shortcut)(nd_opcode op, int64_t count, void *out, const T *a, cons
     return true;
 }
 
-#elif KIND == COMPLEX_KIND
+#elif KIND == FLOAT_KIND
 
-/* The magnitude is the real hypot of the parts, which nd_loops_for_op has made ready. */
+/* Twice the exponents whose powers take at most four roundings. */
+#define PLAIN_HALVES(X) X(-8) X(-6) X(-5) X(-4) X(-3) X(-1) X(1) X(3) X(4) X(5) X(6) X(8) X(10)
+#define IS_HALVES(halves) (b == K(halves) / 2) |
+
+INLINE int F(is_plain_exponent)(T b) {
+    return PLAIN_HALVES(IS_HALVES) 0;
+}
+
+/* Each step moves towards the result, so none overflows or fades unless that does. Halves of -0 and
+ * of -inf are those of their magnitudes. */
+INLINE T F(plain_power)(T a, int halves) {
+    bool has_half = halves & 1;
+    T base = !has_half ? a : a == -K(INFINITY) ? -a : a + 0;
+    T power = has_half ? sqrt(base) : base;
+    power = halves < 0 ? 1 / power : power;
+    for (int i = !has_half; i < nd_abs(halves) / 2; i++)
+        power = halves < 0 ? power / base : power * base;
+    return power;
+}
+
+#define RAISE_TO(halves)                                                                           \
+    case halves:                                                                                   \
+        INDEPENDENT                                                                                \
+        for (int64_t i = 0; i < count; i++)                                                        \
+            out[i] = F(plain_power)(a[i], halves);                                                 \
+        break;
+
+static void F(raise_to)(int64_t count, T *out, const T *a, T exponent) {
+    switch ((int)(2 * exponent)) { PLAIN_HALVES(RAISE_TO) }
+}
+
+static T F(library_power)(T a, T b) {
+    return pow(a, b);
+}
+
+/* An exponent gives the same bits alone as among others. */
+static void F(raise_each)(int64_t count, T *out, const T *a, const T *b, unsigned uniform) {
+    T result[BATCH];
+    for (int64_t done = 0; done < count; done += BATCH, a += uniform ? 0 : BATCH, b += BATCH) {
+        int64_t batch = nd_min(count - done, BATCH);
+        F(call_library)(ND_OP_POW, F(library_power), batch, result, a, b, uniform);
+        int plain = 0;
+        for (int64_t i = 0; i < batch; i++)
+            plain |= F(is_plain_exponent)(b[i]);
+        for (int64_t i = 0; plain && i < batch; i++)
+            if (F(is_plain_exponent)(b[i]))
+                result[i] = F(plain_power)(a[uniform ? 0 : i], (int)(2 * b[i]));
+        memcpy(out + done, result, batch * sizeof(T));
+    }
+}
+
 INLINE bool F(shortcut)(nd_opcode op, int64_t count, void *out, const T *a, const T *b,
                         unsigned uniform) {
-    if (op != ND_OP_ABS)
+    if (op != ND_OP_POW || (uniform == 2 && !F(is_plain_exponent)(*b)))
         return false;
-    nd_map_loop *lengths = nd_cpu_loops.typed[nd_dtype_real(DTYPE)]->apply[ND_OP_HYPOT];
-    R real[BATCH], imaginary[BATCH];
-    for (int64_t done = 0; done < count; done += BATCH) {
-        int64_t batch = nd_min(count - done, BATCH);
-        for (int64_t i = 0; i < batch; i++) {
-            real[i] = RE(a[done + i]);
-            imaginary[i] = IM(a[done + i]);
-        }
-        lengths(batch, (R *)out + done, real, imaginary, NULL, 0);
-    }
+    if (uniform == 2)
+        F(raise_to)(count, out, a, *b);
+    else
+        F(raise_each)(count, out, a, b, uniform);
     return true;
+}
+
+#elif KIND == COMPLEX_KIND
+
+/* Where the sum of the squares neither overflows nor fades, its root is the magnitude. */
+INLINE int F(is_extreme)(T a, R squares) {
+    const R least = sizeof(R) == 4 ? 0x1p-100 : 0x1p-960;
+    return (squares == RK(INFINITY)) | (squares != squares) |
+           ((squares < least) & ((RE(a) != 0) | (IM(a) != 0)));
+}
+
+static void F(magnitudes)(int64_t count, R *out, const T *a) {
+    int extremes = 0;
+    INDEPENDENT
+    for (int64_t i = 0; i < count; i++) {
+        R squares = RE(a[i]) * RE(a[i]) + IM(a[i]) * IM(a[i]);
+        extremes |= F(is_extreme)(a[i], squares);
+        out[i] = sqrt(squares);
+    }
+    for (int64_t i = 0; extremes && i < count; i++)
+        if (F(is_extreme)(a[i], RE(a[i]) * RE(a[i]) + IM(a[i]) * IM(a[i])))
+            out[i] = hypot(RE(a[i]), IM(a[i]));
+}
+
+/* Flips sign bits where they lie. The compiler would take the parts apart and join them again. */
+static void F(conjugates)(int64_t count, T *out, const T *a) {
+    typedef uint64_t word __attribute__((may_alias, aligned(sizeof(R))));
+    const word *from = (const word *)a;
+    word *to = (word *)out;
+    const union {
+        T value;
+        uint64_t words[2];
+    } flip = {.value = CX(0, -0.0)};
+    const int words = sizeof(T) / sizeof(word);
+    INDEPENDENT
+    TWO_AT_A_TIME
+    for (int64_t i = 0; i < count; i++)
+        for (int k = 0; k < words; k++)
+            to[i * words + k] = from[i * words + k] ^ flip.words[k];
+}
+
+INLINE bool F(shortcut)(nd_opcode op, int64_t count, void *out, const T *a, const T *b,
+                        unsigned uniform) {
+    if (op == ND_OP_ABS)
+        F(magnitudes)(count, out, a);
+    else if (op == ND_OP_CONJ)
+        F(conjugates)(count, out, a);
+    return op == ND_OP_ABS || op == ND_OP_CONJ;
 }
 
 #else

@@ -14,6 +14,11 @@
 #include "cpu/loops/library.inc"
 #include "model/scalar_float.inc"
 
+#define CHAIN F(long_chain)
+#define HELD LONG_CHAIN
+#include "cpu/loops/chain.inc"
+#define CHAIN F(short_chain)
+#define HELD ND_SHORT_CHAIN
 #include "cpu/loops/chain.inc"
 #else
 #define COLUMN(b, i, f, c) c
@@ -23,6 +28,9 @@
 #include "cpu/loops/shortcut.inc"
 
 #include "cpu/loops/apply.inc"
+#if KIND == BOOL_KIND
+#define WIDEN(byte) (uint8_t)((byte) != 0)
+#endif
 #include "cpu/loops/cast.inc"
 #include "cpu/loops/fold.inc"
 #include "cpu/loops/position.inc"
@@ -36,7 +44,10 @@
 // clang-format off
 static const nd_typed_loops F(loops) = {
 #if KIND == FLOAT_KIND
-    .chain = F(chain),
+    .long_chain = F(long_chain),
+    .short_chain = F(short_chain),
+#elif KIND == INTEGER_KIND
+    .count = {.fold = F(count)},
 #endif
     .apply = {
 #define ND_OP(id, name, numpy_name, arity, rule, cost, b, i, f, c, ...)                            \
