@@ -135,6 +135,19 @@ def test_other_code_cannot_take_a_workspaces_memory(device, allow_only):
         assert_array_equal(block(3), np.full(N, 3))
 
 
+def test_a_loop_with_gradients_is_learned(cpu):
+    x, weights = nd.array(np.ones((200, 100))), nd.array(np.full((100, 100), 0.01))
+    weights.requires_grad = True
+
+    def step():
+        with nd.GradientCollector() as collector:
+            collector.backward(nd.tanh(x @ weights).sum())
+        weights[...] -= 1e-6 * weights.grad
+
+    assert not any(allocations_by_cycle(nd.Workspace(), step)[2:])
+    assert weights.max() < 0.01
+
+
 def test_a_ring_is_learned_when_it_has_gone_round(device):
     held = []
     counts = allocations_by_cycle(nd.Workspace(cycles=3), lambda: held.append(block() + 1))
