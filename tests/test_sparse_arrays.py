@@ -1,9 +1,12 @@
 """Making, converting, combining and owning sparse arrays."""
 
+import contextlib
 import copy
+import functools
 import gc
 import itertools
 import pickle
+import re
 from pathlib import Path
 
 import ml_dtypes
@@ -232,6 +235,21 @@ def test_to_device_moves_every_part(device):
     np.testing.assert_array_equal(b.to_scipy().toarray(), DENSE)
 
 
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("index", ["int32", "int64"])
+def test_spoilt_indices_give_some_result_or_an_error(cpu, format, index):
+    rng = np.random.default_rng(9)
+    junk = [np.iinfo(index).min, -1, 0, 3, 6, 7, 31, np.iinfo(index).max]
+    for _ in range(20):
+        a, b = (messy(rng, format, (6, 7), entries=30)[0] for _ in range(2))
+        a = a._checked(a.data, [x.astype(index) for x in a._index], a.shape)
+        part = a.resource_arrays()[rng.integers(1, len(a.resource_arrays()))]
+        part[rng.integers(0, len(part), 2)] = rng.choice(junk, 2)
+        for use in (a.coalesce, a.tocsr, a.tocsc, a.to_dense, functools.partial(a.__add__, b)):
+            with contextlib.suppress(ValueError, IndexError):
+                assert use().shape == (6, 7)
+
+
 # SciPy
 
 
@@ -442,6 +460,18 @@ def test_outside_any_block_results_belong_to_the_first_operands_manager(format):
     second.close()
 
 
+def test_updates_in_place_work_under_a_cap():
+    model = nd.NDManager("cpu")
+    w, a = model.ones((3, 4)), model.array(DENSE).to_sparse()
+    model.cap()
+    a *= np.full(4, 2)
+    w -= a
+    assert w.tolist() == (1 - 2 * DENSE).tolist()
+    with pytest.raises(ValueError, match="capped"):
+        a @ w[0].to_numpy()
+    model.close()
+
+
 @pytest.mark.parametrize("format", FORMATS)
 def test_pickles_and_copies_are_new_arrays_with_the_same_parts(cpu, format):
     a, _ = messy(np.random.default_rng(8), format, (4, 5), entries=9)
@@ -468,3 +498,10 @@ def test_a_pickle_is_checked(cpu):
         restore(version + 1, format, shape, *rest)
     with pytest.raises(ValueError, match="outside axis 1"):
         restore(version, format, (3, 2), *rest)
+
+
+def test_the_examples_in_the_docs_run():
+    page = (Path(__file__).parent.parent / "docs" / "sparse.md").read_text("utf-8")
+    examples = re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)
+    assert examples
+    exec("\n".join(examples), {})

@@ -53,7 +53,7 @@ static nd_sparse_place find_place(const job *j, int64_t piece) {
     int64_t steps = nd_min(piece * nd_ceil_div(j->steps, j->pieces), j->steps);
     int64_t low = nd_max(steps - j->product->entries, 0);
     int64_t high = nd_min(steps, j->rows);
-    while (low < high) {
+    while (j->bounds && low < high) {
         int64_t row = low + (high - low) / 2;
         int64_t end = j->wide_indices ? ((const int64_t *)j->bounds)[row + 1]
                                       : ((const int32_t *)j->bounds)[row + 1];

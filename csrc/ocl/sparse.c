@@ -35,8 +35,8 @@ static nd_status find_program(nd_ocl_device *device, const nd_sparse_product *pr
                               const shape *chosen, const nd_ocl_program **program) {
     nd_dtype dtype = product->operands[ND_SPARSE_OUT].dtype;
     /* Wrapping products have the same bits signed or not. */
-    if (nd_dtype_kind(dtype) == ND_KIND_SIGNED)
-        dtype += ND_UINT8 - ND_INT8;
+    if (nd_dtype_is_integer(dtype))
+        dtype = nd_dtype_size(dtype) == 4 ? ND_UINT32 : ND_UINT64;
     nd_dtype index = product->operands[ND_SPARSE_TARGETS].dtype;
     char name[] = {
         'C', 'S', 'R', (char)dtype, (char)index, (char)chosen->lanes, (char)(product->width == 1)};

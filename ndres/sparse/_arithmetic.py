@@ -155,7 +155,7 @@ FUNCTIONS = {
 
 def _update(ufunc: _core.ufunc, dense: NDArray, sparse: SparseArray) -> NDArray:
     """`dense += sparse`, which touches only the stored places."""
-    values, key = _owned_like(sparse, dense)._coalesced()
+    values, key = sparse._coalesced()
     found = dense[tuple(key)]
     dense[tuple(key)] = ufunc(found, values, found)
     return dense

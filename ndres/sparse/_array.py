@@ -410,12 +410,15 @@ class SparseArray(NDResource):
     __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", True)
     __truediv__ = _operator("divide")
 
+    def _scale(self, ufunc: _core.ufunc, other: Operand) -> None:
+        ufunc(self.data, _arithmetic.factors(self, other), self.data)
+
     def __imul__(self, other: Operand) -> Self:
-        _core.multiply(self.data, _arithmetic.factors(self, other), self.data)
+        self._scale(_core.multiply, other)
         return self
 
     def __itruediv__(self, other: Operand) -> Self:
-        _core.divide(self.data, _arithmetic.factors(self, other), self.data)
+        self._scale(_core.divide, other)
         return self
 
     def __neg__(self) -> Self:

@@ -43,12 +43,14 @@ class Pattern(NamedTuple):
     def coordinates(self) -> tuple[NDArray, NDArray]:
         """The target and the source of each entry."""
         return (
-            _expand(self.targets) if self.form == BY_TARGET else self.targets,
-            _expand(self.sources) if self.form == BY_SOURCE else self.sources,
+            _expand(self.targets, len(self.sources)) if self.form == BY_TARGET else self.targets,
+            _expand(self.sources, len(self.targets)) if self.form == BY_SOURCE else self.sources,
         )
 
 
-def _expand(bounds: NDArray) -> NDArray:
+def _expand(bounds: NDArray, entries: int) -> NDArray:
+    """The group of each entry."""
+    bounds = bounds.clip(0, entries)
     return positions(bounds, len(bounds) - 1, bounds.dtype).repeat(bounds[1:] - bounds[:-1])
 
 
@@ -184,7 +186,7 @@ def _count_into_order(index: list[NDArray], shape: tuple[int, ...]) -> list[NDAr
         if (keys[1:] < keys[:-1]).any():
             others = index[:axis] + index[axis + 1 :]
             bounds, order, *index = _core._group_entries(keys, shape[axis], order, *others)
-            index.insert(axis, _expand(bounds))
+            index.insert(axis, _expand(bounds, len(keys)))
     return [_core._below(order, len(order)), *index]
 
 
