@@ -25,7 +25,7 @@ TOPICS = {
     "Creation": "_creation _dlpack array asarray astype copy empty empty_like zeros zeros_like "
     "ones ones_like full full_like arange linspace eye",
     "Views and shapes": "_shapes reshape ravel transpose permute_dims swapaxes moveaxis squeeze "
-    "expand_dims flip broadcast_to matrix_transpose real imag diagonal",
+    "expand_dims flip broadcast_to matrix_transpose real imag diagonal unstack",
     "Joining and repeating": "_joining concatenate stack vstack hstack dstack column_stack "
     "tile repeat",
     "Selecting and storing": "_selecting copyto",

@@ -139,6 +139,7 @@ LEFT_OUT += ["lexsort", "nanmedian"]  # take a vector of keys, or an `out` of an
 LEFT_OUT += ["unique_values", "fftn", "ifftn"]  # need not sort; give a scalar back as an array
 LEFT_OUT += ["matrix_rank"]  # NumPy gives a Python int for a vector, and ndres an array
 LEFT_OUT += ["roots"]  # looks for arrays among the elements
+LEFT_OUT += ["searchsorted"]  # has no defined result for a vector that is not sorted
 
 
 def test_whatever_numpy_can_hand_over_works(device):
