@@ -153,7 +153,9 @@ def fill_diagonal(x: NDArray, /, val: Operand) -> None:
         return np.fill_diagonal(x, to_numpy(val))
     if x.ndim < 2 or (x.ndim > 2 and len(set(x.shape)) > 1):
         raise ValueError("the array must have 2 dimensions, or more that are all of one length")
-    diagonal = _core._restride(x, x.dtype, min(x.shape), sum(x.strides), x._offset)
+    diagonal = _core._writable_diagonal(x, 0)
+    while diagonal.ndim > 1:
+        diagonal = _core._writable_diagonal(diagonal, 0)
     if type(val) in SCALARS:
         diagonal[...] = val
     else:

@@ -4,7 +4,7 @@ import builtins
 import math
 from typing import Any
 
-from ndres import _core, _gradient_rules
+from ndres import _core, _gradient_rules, _strings
 from ndres._core import NDArray
 from ndres._dtypes import finfo
 from ndres._support import (
@@ -173,6 +173,8 @@ def allclose(
 
 def array_equal(a1: Operand, a2: Operand, /, equal_nan: bool = False) -> bool:
     """Whether two arrays have the same shape and values."""
+    if (found := _strings.compare_whole(a1, a2)) is not None:
+        return found
     try:
         x, y = as_arrays(a1, a2)
     except (TypeError, ValueError):  # None, a string or a ragged list equals no array
@@ -186,5 +188,7 @@ def array_equal(a1: Operand, a2: Operand, /, equal_nan: bool = False) -> bool:
 
 def content_equals(a: Operand, b: Operand, /) -> bool:
     """Whether two arrays have the same shape, dtype and values."""
+    if (found := _strings.compare_whole(a, b)) is not None:
+        return found
     x, y = as_arrays(a, b)
     return x.dtype == y.dtype and array_equal(x, y)

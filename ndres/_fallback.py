@@ -157,7 +157,7 @@ class _Visit:
         self.given: dict[int, Any] = {id(self.hosts[id(x)]): x for x in arrays}
 
     def to_host(self, value: Any) -> Any:
-        return self.hosts[id(value)] if isinstance(value, NDArray) else value
+        return self.hosts[id(value)] if type(value) is NDArray else value
 
     def from_host(self, value: Any) -> Any:
         if type(value) is np.ndarray and id(value) in self.given:
@@ -176,7 +176,7 @@ def _operands(value: Any) -> list[NDArray]:
     arrays: dict[int, NDArray] = {}
 
     def note(item: Any) -> None:
-        if isinstance(item, NDArray):
+        if type(item) is NDArray:  # NumPy reads a string array itself
             arrays[id(item)] = item
         elif isinstance(item, np.ndarray) and hasattr(item, "mask"):
             raise TypeError("ndres does not take masked arrays: the mask would be lost")

@@ -25,6 +25,9 @@ from ndres._support import (
 
 __all__ = ["bincount", "histogram"]
 
+# From here on, finding the range of the values is worth a kernel.
+_MANY = 1 << 14
+
 
 def _tally(values: NDArray, weights: NDArray | None, bins: int) -> NDArray:
     """For a vector of integers that are all below `bins`."""
@@ -32,6 +35,8 @@ def _tally(values: NDArray, weights: NDArray | None, bins: int) -> NDArray:
         return filled(values, [bins], 0, _core.int64 if weights is None else weights.dtype)
     if weights is not None and _core._is_tracked(weights):
         return _gradient_rules.total_by_key(weights, values, bins)
+    if weights is None and (counts := _core._tally(values, bins)) is not None:
+        return counts
     if on_host(values):
         return by_numpy(np.bincount, values, weights, bins)
     if weights is None:
@@ -58,9 +63,12 @@ def bincount(x: Operand, /, weights: Operand = None, minlength: int = 0) -> NDAr
     if values.size and values.dtype.kind not in "biu":
         raise TypeError(f"bincount needs integers, not {values.dtype}")
     values, given = cast(values, _core.int64), _as_weights(weights, values)
-    if values.size and (not on_host(values) or _core._is_tracked(given)):  # else NumPy looks
+    for_numpy = values.size < _MANY if given is None else not _core._is_tracked(given)
+    if for_numpy and values.size and on_host(values):
+        return by_numpy(np.bincount, values, given, minlength)
+    if values.size:
         least, most = values.min(), values.max()
-        if least < 0:
+        if int(least) < 0:
             raise ValueError("bincount needs integers that are not negative")
         minlength = max(minlength, int(most) + 1)
     return _tally(values, given, minlength)
@@ -78,8 +86,9 @@ def _equal_edges(x: NDArray, bins: int, bounds: Any) -> Any:
 def _equal_bins(x: NDArray, edges: NDArray, first: float, last: float) -> NDArray:
     """A guess by arithmetic, corrected against the edges where rounding misled it."""
     bins = len(edges) - 1
+    whole = _core.int32 if on_host(x) and bins < 2**30 else _core.int64
     guess = (_core.where((x >= first) & (x <= last), x, first) - first) * (bins / (last - first))
-    index = _core._below(_core.clip(guess.astype(_core.int64), 0, bins - 1), bins)
+    index = _core._below(_core.clip(guess.astype(whole), 0, bins - 1), bins)
     return index - (x < edges[index]) + (x >= edges[1:][index])
 
 

@@ -129,15 +129,15 @@ def _unravel(flat: NDArray, shape: Sequence[int]) -> tuple[NDArray, ...]:
 def unravel_index(indices: Operand, /, shape: Any) -> tuple[NDArray, ...]:
     """The index along each axis of `shape` for flat indices in C order."""
     flat, lengths = as_array(indices), integers(shape)
-    flat = _as_indices(flat, flat).astype(_core.int64)
-    if ((flat < 0) | (flat >= math.prod(lengths))).any():
+    flat = _as_indices(flat, flat).astype(_core.int64, copy=len(lengths) == 1)
+    if flat.size and (int(flat.min()) < 0 or int(flat.max()) >= math.prod(lengths)):
         raise ValueError(f"an index is out of bounds for an array of shape {lengths}")
     return _unravel(flat, lengths) if lengths else ()
 
 
 def _store_flat(x: NDArray, indices: NDArray, values: Operand) -> None:
     if x.ndim <= 1 or x.flags.c_contiguous:
-        _core.reshape(x, x.size, copy=False)[indices] = values
+        flat_if_none(x, None)[0][indices] = values
         return
     if ((indices < -x.size) | (indices >= x.size)).any():
         raise IndexError(f"an index is out of bounds for an array of size {x.size}")
@@ -224,6 +224,9 @@ def compress(condition: Operand, /, a: Operand, axis: int | None = None, out: An
     array, chosen = as_arrays(a, condition)
     if chosen.ndim != 1:
         raise ValueError("the condition must be a vector")
+    array, axis = flat_if_none(array, axis)
+    if len(chosen) == array.shape[axis]:
+        return deliver(array[along(axis, cast(chosen, _core.bool))], out)
     return take(array, flatnonzero(chosen), axis, out)
 
 
@@ -265,7 +268,7 @@ def boolean_mask(x: Operand, /, mask: Operand, axis: int = 0) -> NDArray:
 def extract(condition: Operand, /, arr: Operand) -> NDArray:
     """The flat elements for which a condition holds."""
     array, chosen = as_arrays(arr, condition)
-    return array.ravel()[flatnonzero(chosen)]
+    return compress(chosen.ravel(), array)
 
 
 def select(condlist: Sequence[Operand], /, choicelist: Sequence[Operand], default: Any = 0) -> Any:

@@ -132,12 +132,12 @@ def _in_table(elements: NDArray, candidates: NDArray) -> NDArray | None:
     least, most = int(low), int(high)
     if most - least > _TABLE_FACTOR * (elements.size + candidates.size) or most >= 2**63:
         return None
-    table = filled(elements, [most - least + 1], False, _core.bool)
-    table[cast(candidates, _core.int64) - least] = True
-    nearest = _core.clip(elements, least, most)
-    return (nearest == elements) & table[
-        _core._below(cast(nearest, _core.int64) - least, table.size)
-    ]
+    span = most - least + 1
+    table = filled(elements, [span + 1], False, _core.bool)
+    table[_core._below(cast(candidates, _core.int64) - least, span)] = True
+    # Seen as unsigned, what is below the least is above the rest, and so finds the last entry too.
+    distances = cast(cast(elements, _core.int64) - least, _core.uint64)
+    return table[_core._below(_core.minimum(distances, span), span + 1)]
 
 
 def _in_sorted(elements: NDArray, candidates: NDArray) -> NDArray:

@@ -24,7 +24,7 @@ from ndres._support import (
 __all__ = [
     "array_split", "ascontiguousarray", "atleast_1d", "atleast_2d", "atleast_3d",
     "broadcast_arrays", "broadcast_shapes", "flatten", "fliplr", "flipud", "hsplit",
-    "ndim", "rot90", "shape", "size", "sliding_window_view", "split", "unstack", "vsplit",
+    "ndim", "rot90", "shape", "size", "sliding_window_view", "split", "vsplit",
 ]  # fmt: skip
 
 _ROOM_FOR_THREE = (None, None, None), (None, ..., None), (..., None)
@@ -142,14 +142,6 @@ def sliding_window_view(x: Operand, /, window_shape: Any, axis: Any = None) -> N
         lengths[k] -= window - 1
     strides = *array.strides, *[array.strides[k] for k in axes]
     return _core._restride(array, array.dtype, (*lengths, *windows), strides, array._offset, True)
-
-
-def unstack(x: Operand, /, *, axis: int = 0) -> tuple[NDArray, ...]:
-    """Views of the array at each index of an axis."""
-    array = as_array(x)
-    if array.ndim == 0:
-        raise ValueError("a 0-d array cannot be unstacked")
-    return tuple(_core.moveaxis(array, axis, 0))
 
 
 def array_split(x: Operand, /, indices_or_sections: Any, axis: int = 0) -> list[NDArray]:

@@ -285,7 +285,8 @@ def searchsorted(x: Operand, /, v: Operand, side: Any = "left", sorter: Operand 
     if array.size == 0 or wanted.size == 0:
         return result(filled(array, wanted.shape, 0, _core.int64))
     if on_host(array):
-        return result(by_numpy(np.ndarray.searchsorted, array, wanted, side))
+        places = _core._bisect(array, wanted, side == "right")
+        return by_numpy(np.ndarray.searchsorted, array, wanted, side) if places is None else places
     if dtype.kind == "c":
         return by_fallback("complex searchsorted", np.searchsorted, array, wanted, side)
     keys = _routines.sort_keys(array), _routines.sort_keys(wanted)

@@ -88,7 +88,7 @@ def integers(value: SupportsIndex | Iterable[SupportsIndex]) -> tuple[int, ...]:
 
 def along(axis: int, key: Any) -> tuple[Any, ...]:
     """The key that applies `key` to one axis, which is not negative."""
-    return (slice(None),) * axis + (key,)
+    return (slice(None),) * axis + (key,) if axis else (key,)
 
 
 def with_length(shape: Sequence[int], axis: int, *lengths: int) -> tuple[int, ...]:

@@ -6,6 +6,7 @@
 #include "python/indexing.h"
 
 #include "engine/devices.h"
+#include "python/composing.h"
 
 /* Every item uses up an axis or adds one, except for one ellipsis. */
 #define MOST_ITEMS (2 * ND_MAX_RANK + 1)
@@ -221,6 +222,9 @@ static PyObject *gather(indexer *x) {
 }
 
 PyObject *ndpy_get_advanced(ndpy_array *self, ndpy_key key) {
+    if (key.count == 1 && ndpy_is_array(*key.items) &&
+        ndpy_can_compact(self, (ndpy_array *)*key.items))
+        return ndpy_compact(self, (ndpy_array *)*key.items);
     indexer x;
     PyObject *result = begin(&x, self, key) < 0 ? NULL : gather(&x);
     end(&x);

@@ -37,3 +37,10 @@ ndpy_array *ndpy_flat_if_none(PyObject *value, PyObject *given, int *axis);
 
 /* Takes the reference to `array`, which may be NULL. One with no axes stands for a NumPy scalar. */
 PyObject *ndpy_as_scalar(ndpy_array *array);
+
+/* offsets.c: how many elements of a C-contiguous mask are true. Waits for its values. */
+int ndpy_count_true(ndpy_array *mask, int64_t *count);
+
+/* host_routines.c: x[mask] in one pass, where the first allows it. */
+bool ndpy_can_compact(const ndpy_array *x, const ndpy_array *mask);
+PyObject *ndpy_compact(ndpy_array *x, ndpy_array *mask);

@@ -1,49 +1,54 @@
 /* The routines for which `cpu` has loops of its own, since NumPy's are slow or missing. Each
- * gives a new one, or None for operands that it leaves to NumPy. */
+ * gives a new array, or None for operands that it leaves to NumPy. */
 #include "python/composing.h"
 
 #include "base/host.h"
+#include "cpu/bisect.h"
+#include "cpu/compact.h"
 #include "cpu/scan.h"
+#include "cpu/tally.h"
 #include "cpu/top.h"
+#include "engine/observer.h"
 
 #define WORK_WITHOUT_LOCK 32768 /* elements */
 
 /* One run. It holds handles, so that no other thread can take the memory away. */
 typedef struct {
-    nd_storage *input, *output;
-    const void *in;
+    nd_storage *storages[3]; /* the output's, and two inputs', which may be one */
+    const void *in, *table;
     void *out;
     void *token; /* of the host lock, if that has been given up */
 } visit;
 
-/* `input` is C-contiguous and not empty, and `output` is new. */
-static int begin(visit *v, ndpy_array *input, ndpy_array *output) {
-    if (ndpy_array_check_open(input) < 0 || ndpy_array_check_open(output) < 0)
-        return -1;
-    *v = (visit){.input = input->view.storage, .output = output->view.storage};
-    nd_handle_take(v->input);
-    nd_handle_take(v->output);
-    nd_status status = nd_engine_compute(&v->output, 1, ND_FOR_WRITING);
-    if (status == ND_OK)
-        status = nd_engine_compute(&v->input, 1, ND_FOR_READING);
-    if (ndpy_check(status) < 0) {
-        nd_handle_drop(v->input);
-        nd_handle_drop(v->output);
-        return -1;
-    }
-    v->output->version++;
-    input->device->stats.kernels++;
-    v->in = v->input->host + input->view.offset;
-    v->out = v->output->host;
-    v->token = nd_view_size(&input->view) >= WORK_WITHOUT_LOCK ? nd_host.unlock() : NULL;
-    return 0;
-}
-
 static void end(visit *v) {
     if (v->token)
         nd_host.lock(v->token);
-    nd_handle_drop(v->input);
-    nd_handle_drop(v->output);
+    for (int i = 0; i < ND_COUNT(v->storages); i++)
+        nd_handle_drop(v->storages[i]);
+}
+
+/* The inputs are dense and not empty, and `output` is new. `table` may be NULL. */
+static int begin(visit *v, ndpy_array *input, ndpy_array *table, ndpy_array *output) {
+    ndpy_array *arrays[] = {output, input, table ? table : input};
+    for (int i = 0; i < ND_COUNT(arrays); i++)
+        if (ndpy_array_check_open(arrays[i]) < 0)
+            return -1;
+    for (int i = 0; i < ND_COUNT(arrays); i++) {
+        v->storages[i] = arrays[i]->view.storage;
+        nd_handle_take(v->storages[i]);
+    }
+    v->token = NULL;
+    if (ndpy_check(nd_engine_compute(v->storages, ND_COUNT(arrays), ND_FOR_READING)) < 0) {
+        end(v);
+        return -1;
+    }
+    v->storages[0]->version++;
+    input->device->stats.kernels++;
+    v->out = v->storages[0]->host;
+    v->in = v->storages[1]->host + input->view.offset;
+    v->table = v->storages[2]->host + arrays[2]->view.offset;
+    v->token = nd_view_size(&input->view) >= WORK_WITHOUT_LOCK ? nd_host.unlock() : NULL;
+    return 0;
 }
 
 static bool has_work(const ndpy_array *array) {
@@ -71,7 +76,7 @@ static PyObject *scan_along(nd_opcode op, ndpy_array *x, int axis) {
     ndpy_array *result =
         ndpy_array_new(x->device, view->dtype, view->ndim, view->shape, order, (PyObject *)x);
     visit v;
-    if (result && begin(&v, input, result) == 0) {
+    if (result && begin(&v, input, NULL, result) == 0) {
         scan.in = v.in;
         scan.out = v.out;
         nd_cpu_scan(op, view->dtype, &scan);
@@ -118,11 +123,12 @@ static PyObject *fold(PyObject *module, PyObject *const *args, Py_ssize_t nargs)
         return NULL;
     ndpy_array *x = (ndpy_array *)args[1];
     nd_opcode op = find_operation(name);
-    if (!has_work(x) || !can_fold(op, x->view.dtype) || !ndpy_has_order(&x->view, 'A'))
+    if (!has_work(x) || !can_fold(op, x->view.dtype) || !ndpy_has_order(&x->view, 'A') ||
+        nd_is_observed())
         Py_RETURN_NONE;
     ndpy_array *result = ndpy_array_new(x->device, x->view.dtype, 0, NULL, NULL, args[1]);
     visit v;
-    if (!result || begin(&v, x, result) < 0) {
+    if (!result || begin(&v, x, NULL, result) < 0) {
         Py_XDECREF(result);
         return NULL;
     }
@@ -132,7 +138,8 @@ static PyObject *fold(PyObject *module, PyObject *const *args, Py_ssize_t nargs)
     return (PyObject *)result;
 }
 
-/* The least of the dtypes that the search has which keeps the order of `dtype`, if there is one. */
+/* The least of the dtypes that the searches have which keeps the order of `dtype`, if there is one.
+ */
 static nd_dtype comparable(nd_dtype dtype) {
     if (dtype == ND_UINT64 || nd_dtype_is_complex(dtype))
         return ND_NO_DTYPE;
@@ -159,7 +166,7 @@ static PyObject *top(PyObject *module, PyObject *const *args, Py_ssize_t nargs) 
     ndpy_array *places =
         input ? ndpy_array_new(x->device, ND_INT64, last + 1, shape, NULL, args[0]) : NULL;
     visit v;
-    if (places && begin(&v, input, places) == 0) {
+    if (places && begin(&v, input, NULL, places) == 0) {
         top.in = v.in;
         top.places = v.out;
         nd_cpu_top(dtype, &top);
@@ -172,9 +179,100 @@ static PyObject *top(PyObject *module, PyObject *const *args, Py_ssize_t nargs) 
     return (PyObject *)places;
 }
 
+static PyObject *bisect(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
+    nd_bisection search;
+    if (ndpy_expect(args, nargs, 3, 0) < 0 || ndpy_expect(args, nargs, 3, 1) < 0 ||
+        ndpy_parse_flag(args[2], false, &search.after_equal) < 0)
+        return NULL;
+    ndpy_array *x = (ndpy_array *)args[0];
+    ndpy_array *given = (ndpy_array *)args[1];
+    nd_dtype dtype = comparable(x->view.dtype);
+    search.length = nd_view_size(&x->view);
+    search.count = nd_view_size(&given->view);
+    bool copies_vector = dtype != x->view.dtype || !nd_view_is_c_contiguous(&x->view);
+    if (!has_work(x) || !has_work(given) || given->view.dtype != x->view.dtype ||
+        dtype == ND_NO_DTYPE || (copies_vector && search.length > search.count))
+        Py_RETURN_NONE;
+    ndpy_array *sorted = dense(x, dtype, 'C');
+    ndpy_array *wanted = sorted ? dense(given, dtype, 'C') : NULL;
+    ndpy_array *places = wanted ? ndpy_array_new(x->device, ND_INT64, given->view.ndim,
+                                                 given->view.shape, NULL, args[0])
+                                : NULL;
+    visit v;
+    if (places && begin(&v, wanted, sorted, places) == 0) {
+        search.sorted = v.table;
+        search.wanted = v.in;
+        search.places = v.out;
+        nd_cpu_bisect(dtype, &search);
+        end(&v);
+    } else {
+        Py_CLEAR(places);
+    }
+    Py_XDECREF(sorted);
+    Py_XDECREF(wanted);
+    return (PyObject *)places;
+}
+
+static PyObject *tally(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
+    nd_tally tally;
+    if (ndpy_expect(args, nargs, 2, 0) < 0 || ndpy_parse_integer(args[1], &tally.bins) < 0)
+        return NULL;
+    ndpy_array *x = (ndpy_array *)args[0];
+    nd_dtype dtype = x->view.dtype;
+    if (!has_work(x) || tally.bins < 1 || (dtype != ND_INT32 && dtype != ND_INT64))
+        Py_RETURN_NONE;
+    tally.count = nd_view_size(&x->view);
+    ndpy_array *values = dense(x, dtype, 'K');
+    ndpy_array *counters =
+        values ? ndpy_array_new(x->device, ND_INT64, 1, &tally.bins, NULL, args[0]) : NULL;
+    visit v;
+    if (counters && begin(&v, values, NULL, counters) == 0) {
+        tally.values = v.in;
+        tally.counters = v.out;
+        nd_cpu_tally(dtype, &tally);
+        end(&v);
+    } else {
+        Py_CLEAR(counters);
+    }
+    Py_XDECREF(values);
+    return (PyObject *)counters;
+}
+
+bool ndpy_can_compact(const ndpy_array *x, const ndpy_array *mask) {
+    const nd_view *view = &x->view;
+    /* A pending source is left to a gather, which may fuse with it. */
+    return has_work(x) && view->storage && !view->storage->last_write && !nd_is_observed() &&
+           mask->device->is_host && mask->view.dtype == ND_BOOL && mask->view.ndim == view->ndim &&
+           nd_dims_equal(view->ndim, view->shape, mask->view.shape) &&
+           nd_view_is_c_contiguous(view) && nd_view_is_c_contiguous(&mask->view);
+}
+
+PyObject *ndpy_compact(ndpy_array *x, ndpy_array *mask) {
+    nd_compaction work = {.length = nd_view_size(&x->view), .size = nd_dtype_size(x->view.dtype)};
+    if (ndpy_count_true(mask, &work.count) < 0)
+        return NULL;
+    ndpy_array *kept =
+        ndpy_array_new(x->device, x->view.dtype, 1, &work.count, NULL, (PyObject *)x);
+    if (!kept || work.count == 0)
+        return (PyObject *)kept;
+    visit v;
+    if (begin(&v, x, mask, kept) < 0) {
+        Py_DECREF(kept);
+        return NULL;
+    }
+    work.from = v.in;
+    work.mask = v.table;
+    work.to = v.out;
+    nd_cpu_compact(&work);
+    end(&v);
+    return (PyObject *)kept;
+}
+
 static PyMethodDef functions[] = {
     NDPY_POSITIONAL("_scan", scan, "_scan(name, x, axis): the running results of an operation"),
     NDPY_POSITIONAL("_fold", fold, "_fold(name, x): an operation's reduction of all elements"),
+    NDPY_POSITIONAL("_bisect", bisect, "_bisect(vector, wanted, after_equal): as searchsorted"),
+    NDPY_POSITIONAL("_tally", tally, "_tally(x, bins): how often each of range(bins) occurs"),
     NDPY_POSITIONAL("_top", top, "_top(x, k, largest): the indices of each row's top k, in order"),
     {0},
 };

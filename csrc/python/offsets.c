@@ -4,6 +4,7 @@
 #include "python/indexing.h"
 
 #include "cpu/indexing.h"
+#include "python/composing.h"
 
 /* Up to these sizes, a loop here is quicker than a kernel. */
 #define FEW_INDICES 4096
@@ -165,7 +166,7 @@ int ndpy_offsets_add_index(ndpy_offsets *offsets, ndpy_array *index, int64_t len
     return add_clamped(offsets, term, length, stride);
 }
 
-static int count_true(ndpy_array *mask, int64_t *count) {
+int ndpy_count_true(ndpy_array *mask, int64_t *count) {
     const uint8_t *bytes = few_at_hand(&mask->view, SMALL_MASK);
     if (!bytes)
         return read_integer(ndpy_reduce_all(ND_REDUCE_SUM, ND_INT64, mask), count);
@@ -179,7 +180,7 @@ ndpy_array *ndpy_find_true(ndpy_array *given, nd_device *device, PyObject *owner
                            : ndpy_array_copy(given, device, ND_BOOL, 'C', Py_None);
     int64_t count;
     ndpy_array *positions = NULL;
-    if (mask && count_true(mask, &count) == 0)
+    if (mask && ndpy_count_true(mask, &count) == 0)
         positions = ndpy_array_new(device, ND_INT64, 1, &count, NULL, owner);
     if (positions)
         positions = ndpy_array_if_ok(positions, nd_engine_find_true(&mask->view, &positions->view));

@@ -65,6 +65,8 @@ static PyObject *contract(ndpy_array *x, ndpy_array *y, int from_end) {
 }
 
 static PyObject *dot(ndpy_array *x, ndpy_array *y, PyObject *out) {
+    if (out && x->view.ndim > 0 && y->view.ndim > 0 && y->view.ndim <= 2)
+        return ndpy_matmul((PyObject *)x, (PyObject *)y, out);
     return ndpy_deliver(contract(x, y, 2), out, true, "dot");
 }
 

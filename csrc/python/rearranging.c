@@ -1,4 +1,4 @@
-/* diagonal, trace, tile, repeat and copyto: each is one view, or one copy between two views. */
+/* diagonal, trace, unstack, tile, repeat and copyto: each is views, or one copy between two. */
 #include "python/composing.h"
 
 #include "python/sharing.h"
@@ -78,6 +78,36 @@ static PyObject *trace_method(ndpy_array *self, NDPY_PARAMETERS) {
                   PyObject_CallMethod(diagonal, "sum", "iOO", -1, values[3] ? values[3] : Py_None,
                                       values[4] ? values[4] : Py_None));
     return diagonal;
+}
+
+static PyObject *unstack_method(ndpy_array *self, NDPY_PARAMETERS) {
+    static const ndpy_signature signature = {"unstack", 0, 0, {"axis"}};
+    const nd_view *view = &self->view;
+    PyObject *given;
+    int axis = 0;
+    if (view->ndim == 0)
+        return PyErr_Format(PyExc_ValueError, "a 0-d array cannot be unstacked");
+    if (ndpy_parse(&signature, NDPY_ARGUMENTS, &given) < 0 ||
+        (given && ndpy_parse_axis(given, view->ndim, &axis) < 0))
+        return NULL;
+    if (view->ndim == 1) /* elements are scalars, not views */
+        return PySequence_Tuple((PyObject *)self);
+    int64_t shape[ND_MAX_RANK];
+    int64_t strides[ND_MAX_RANK];
+    nd_view slice = {NULL, view->dtype, view->ndim - 1, view->offset, shape, strides};
+    for (int k = 0; k < slice.ndim; k++) {
+        shape[k] = view->shape[k + (k >= axis)];
+        strides[k] = view->strides[k + (k >= axis)];
+    }
+    PyObject *slices = PyTuple_New(view->shape[axis]);
+    for (int64_t i = 0; slices && i < view->shape[axis]; i++, slice.offset += view->strides[axis]) {
+        PyObject *item = ndpy_array_view(self, &slice, 0);
+        if (item)
+            PyTuple_SET_ITEM(slices, i, item);
+        else
+            Py_CLEAR(slices);
+    }
+    return slices;
 }
 
 /* Two views of one shape, from which the axes of length 1 are left out. */
@@ -218,8 +248,11 @@ static PyObject *copyto(PyObject *module, NDPY_PARAMETERS) {
     ndpy_array *target = (ndpy_array *)values[0];
     nd_operand_type type;
     bool is_number = ndpy_scalar_type(values[1], &type);
+    PyObject *first;
+    if (!ndpy_common_device(values, 2, &first))
+        return NULL;
     PyObject *source =
-        is_number ? Py_NewRef(values[1]) : (PyObject *)ndpy_beside(values[1], target);
+        is_number ? Py_NewRef(values[1]) : (PyObject *)ndpy_operand(values[1], target->device);
     if (source && !is_number)
         type = (nd_operand_type){((ndpy_array *)source)->view.dtype, false};
     if (source && check_cast(type, target->view.dtype, values[2]) < 0)
@@ -234,6 +267,7 @@ static PyObject *copyto(PyObject *module, NDPY_PARAMETERS) {
 
 NDPY_DEFINE_FUNCTION(diagonal)
 NDPY_DEFINE_FUNCTION(trace)
+NDPY_DEFINE_FUNCTION(unstack)
 NDPY_DEFINE_FUNCTION(tile)
 
 #define DIAGONAL_DOC                                                                               \
@@ -252,6 +286,8 @@ static PyMethodDef functions[] = {
     NDPY_FUNCTION(
         "tile", tile_function,
         "tile(x, /, reps)\n--\n\nThe whole array repeated, `reps[i]` times along axis i."),
+    NDPY_FUNCTION("unstack", unstack_function,
+                  "unstack(x, /, *, axis=0)\n--\n\nViews of the array at each index of an axis."),
     NDPY_FUNCTION("repeat", repeat_function, "repeat(x, /, " REPEAT_DOC),
     NDPY_FUNCTION("copyto", copyto,
                   "copyto(dst, /, src, casting='same_kind', where=True)\n--\n\n"
