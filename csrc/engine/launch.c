@@ -108,6 +108,8 @@ nd_status nd_launch_draft(nd_draft *draft) {
                                              : device->backend->run(device, kernel);
     if (status == ND_OK)
         pass_poison_on(draft);
+    if (status == ND_OK && device->is_host)
+        return ND_OK;
     const nd_op *culprit = draft->roots;
     for (const nd_op *root = culprit; root && failed >= 0; root = root->marks.sibling)
         if (root->out.storage == draft->storages[failed])

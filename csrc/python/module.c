@@ -62,7 +62,8 @@ static PyObject *sync_arrays(PyObject *module, PyObject *const *args, Py_ssize_t
         return ndpy_check(nd_engine_compute_all()) < 0 || ndpy_check(finish_all()) < 0
                    ? NULL
                    : Py_NewRef(Py_None);
-    nd_storage **storages = PyMem_New(nd_storage *, nargs);
+    nd_storage *only;
+    nd_storage **storages = nargs == 1 ? &only : PyMem_New(nd_storage *, nargs);
     if (!storages)
         return PyErr_NoMemory();
     for (Py_ssize_t i = 0; i < nargs; i++) {
@@ -76,7 +77,8 @@ static PyObject *sync_arrays(PyObject *module, PyObject *const *args, Py_ssize_t
     int result = ndpy_check(status);
     for (Py_ssize_t i = 0; i < nargs; i++)
         nd_handle_drop(storages[i]);
-    PyMem_Free(storages);
+    if (nargs > 1)
+        PyMem_Free(storages);
     return result < 0 ? NULL : Py_NewRef(Py_None);
 }
 

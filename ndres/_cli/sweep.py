@@ -94,6 +94,11 @@ def finishing(text: str, result: Any, written: str) -> str:
     return f"sync(*{text})" if has_arrays else text
 
 
+def work_done() -> list[int]:
+    counts = nd.stats()
+    return [counts[name] for name in ("kernels", "blas_calls", "allocations", "bytes_to_device")]
+
+
 def time_statement(timer: timeit.Timer, first_seconds: float, seconds: float) -> float:
     if first_seconds < SLOW_SECONDS:
         return best_seconds(timer, seconds)
@@ -132,6 +137,7 @@ def run_call(
             traced_bytes = NumPy().peak_bytes(first_run)
 
         # NumPy's routines serve as kernels on cpu, and allocate outside the pool.
+        before = work_done()
         if is_ours:
             peak_bytes = (library.peak_bytes(traced_run) or 0) + traced_bytes
         else:
@@ -139,7 +145,8 @@ def run_call(
         kept_bytes = 0 if result is None else sum(getattr(x, "nbytes", 0) for x in outputs)
         # What was written is copied, since later runs write it again.
         hosts = [np.array(x) if is_ours or result is None else np.asarray(x) for x in outputs]
-        timer = timeit.Timer(finishing(text, result, written) if is_ours else text, globals=names)
+        waits = is_ours and work_done() != before  # a view leaves nothing to wait for
+        timer = timeit.Timer(finishing(text, result, written) if waits else text, globals=names)
         result = None
         outputs.clear()
         best = time_statement(timer, first_seconds, seconds)
