@@ -24,6 +24,7 @@ from ndres._draws import (
     everywhere,
     real,
     trials,
+    where_it_is,
 )
 from ndres._scans import cumsum
 from ndres._selecting import flatnonzero, take_along_axis
@@ -71,10 +72,6 @@ def _order(rng: _RandomStream, length: int, like: Any = None) -> NDArray:
     return _core._below(order, length)
 
 
-def _as_population(x: Operand) -> Any:
-    return x if isinstance(x, NDArray) else np.asarray(x)
-
-
 def _pick(population: Any, indices: NDArray, axis: int) -> Any:
     """Python objects and text, which no device holds, are left to NumPy."""
     if type(population) is np.ndarray:
@@ -89,7 +86,7 @@ def _pick(population: Any, indices: NDArray, axis: int) -> Any:
 def permutation(rng: _RandomStream, x: Operand, axis: int) -> Any:
     if type(x) is int or isinstance(x, np.integer):
         return _order(rng, max(int(x), 0))
-    x = _as_population(x)
+    x = where_it_is(x)
     axis = axis_index(axis, x.ndim)
     return _pick(x, _order(rng, x.shape[axis], x), axis)
 
@@ -190,7 +187,7 @@ def choice(rng: _RandomStream, a: Operand, size: Size, replace: bool, p: Operand
     if min(shape, default=0) < 0:
         raise ValueError("negative dimensions are not allowed")
     count = math.prod(shape)
-    population = None if type(a) is int else _as_population(a)
+    population = None if type(a) is int else where_it_is(a)
     if population is None or population.ndim == 0:
         try:
             population, length = None, operator.index(a)
@@ -235,7 +232,7 @@ def _masses(pvals: Operand) -> Any:
 def multinomial(rng: _RandomStream, n: Operand, pvals: Operand, size: Size) -> NDArray:
     """Folds the upper half of the outcomes onto the lower until one is left, and then undoes the
     folds, with a binomial draw for what each upper half gets."""
-    pvals = pvals if isinstance(pvals, NDArray) else np.asarray(pvals)
+    pvals = where_it_is(pvals)
     if size is None and (row := rng._count_outcomes(n, pvals)) is not None:
         return row
     n, masses = trials(n), _masses(pvals)

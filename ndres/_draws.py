@@ -33,11 +33,21 @@ def everywhere(truth: Any) -> bool:
     return truth if type(truth) is bool else bool(truth.all())
 
 
+def where_it_is(x: Operand) -> Any:
+    """An NDArray as it is, and anything else as a NumPy array."""
+    if isinstance(x, NDArray):
+        return x
+    array = np.asanyarray(x)
+    if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
+        raise TypeError("a draw would ignore the mask of a masked array; use filled or compressed")
+    return np.asarray(array)
+
+
 def real(x: Operand) -> Any:
     """A Python number, an NDArray, or a NumPy array of float64."""
     if type(x) is float or type(x) is int:
         return x
-    array = x if type(x) is NDArray else np.asarray(x)
+    array = where_it_is(x)
     if array.dtype.kind in "cSUT" or x is None:
         raise TypeError(f"a parameter of a distribution must be real, not {array.dtype}")
     if type(array) is NDArray:
@@ -49,7 +59,7 @@ def whole(x: Operand) -> Any:
     """A Python int, or an array of integers. Fractions are cut off."""
     if type(x) is int:
         return x
-    array = x if type(x) is NDArray else np.asarray(x)
+    array = where_it_is(x)
     if type(array) is not NDArray and array.ndim == 0:
         return int(array)
     if array.dtype.kind == "f" and isinstance(x, list | tuple):  # perhaps beyond int64

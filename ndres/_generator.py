@@ -291,6 +291,8 @@ class Generator(_core._RandomStream):
 
 
 def words_of_seed(seed: Any) -> Words:
+    if isinstance(seed, np.random.BitGenerator):
+        seed = np.random.Generator(seed)
     if isinstance(seed, np.random.Generator | np.random.RandomState):
         seed = int.from_bytes(seed.bytes(16), "little")
     elif isinstance(seed, NDArray):

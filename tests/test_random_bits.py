@@ -236,7 +236,7 @@ def test_seeds_are_what_numpy_takes(cpu):
 
     assert first(5) == first(np.int8(5)) == first([5]) == first(np.random.SeedSequence(5))
     assert first([1, 2]) == first(nd.array([1, 2]))
-    assert first(np.random.default_rng(1)) == first(np.random.default_rng(1))
+    assert first(np.random.default_rng(1)) == first(np.random.PCG64(1))
     assert len({first(seed) for seed in [0, 1, 2**64, 2**200, [1, 2], None, None]}) == 7
     rng = nd.random.default_rng(1)
     assert nd.random.default_rng(rng) is rng

@@ -357,6 +357,13 @@ def test_parameters_on_a_device_are_checked(device):
             draw(bad)
 
 
+def test_masked_arrays_are_refused(cpu):
+    rng = nd.random.default_rng(16)
+    for draw in [rng.normal, rng.integers, rng.choice, rng.permutation]:
+        with pytest.raises(TypeError, match="mask"):
+            draw(np.ma.array([1, 2], mask=[True, False]))
+
+
 def test_out_is_filled_and_returned(cpu):
     expected = nd.random.default_rng(17).random((3, 2), "float32").tolist()
     for out in [nd.zeros((3, 2), "f4"), nd.zeros((2, 6), "f4")[:, ::2].T, np.zeros((3, 2), "f4")]:
