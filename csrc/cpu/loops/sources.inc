@@ -64,10 +64,10 @@ INLINE void F(make_run)(nd_draw draw, wide key, wide stream, uint64_t position, 
     while (count > 0) {
         int64_t skipped = (int64_t)(position % PER_BLOCK);
         int64_t made = 0;
-        if (skipped == 0)
-            for (; made + CHAINS * PER_VECTOR <= count; made += CHAINS * PER_VECTOR)
-                F(make_vectors)
-                (draw, CHAINS, key, stream, (position + made) / PER_BLOCK, out + made);
+        for (; !skipped && made + CHAINS * PER_VECTOR <= count; made += CHAINS * PER_VECTOR) {
+            uint64_t block = (position + made) / PER_BLOCK;
+            F(make_vectors)(draw, CHAINS, key, stream, block, out + made);
+        }
         if (made == 0) {
             R part[PER_VECTOR];
             F(make_vectors)(draw, 1, key, stream, position / PER_BLOCK, part);
@@ -128,9 +128,8 @@ INLINE void F(make_apart)(nd_draw draw, wide key, wide stream, nd_patch patch, R
         }                                                                                          \
         for (int64_t row = 0; row < patch->height; row++)                                          \
             F(make_run)                                                                            \
-            (ND_DRAW_##id, WIDE_K(key), WIDE_K(stream),                                            \
-             (uintptr_t)patch->start + row * patch->down, patch->width,                            \
-             (R *)out + row * patch->width);                                                       \
+        (ND_DRAW_##id, WIDE_K(key), WIDE_K(stream), (uintptr_t)patch->start + row * patch->down,   \
+         patch->width, (R *)out + row * patch->width);                                             \
     }
 
 #if BITS == 64
