@@ -88,6 +88,7 @@ def test_every_name_on_the_page_for_djl_exists():
         "lifetimes.md",
         "memory.md",
         "numpy-sharing.md",
+        "random.md",
     ],
 )
 def test_the_examples_run(page):
