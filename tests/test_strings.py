@@ -197,11 +197,15 @@ def test_comparison_broadcasts_and_sees_every_byte(device, compare):
 def test_whole_arrays_can_be_compared_and_searched():
     x = nd.array(WORDS)
     assert "a\0" in x and "b" not in x and 1 not in x
+    assert nd.content_equals(x, x.copy()) and nd.array_equal(WORDS, x) and np.array_equal(x, x)
+    for other in x[::-1], x[1:], nd.zeros(12), None:
+        assert not nd.array_equal(x, other) and not nd.content_equals(x, other)
 
 
 def test_numpys_functions_read_a_string_array():
     x = nd.array(["b", "a"])
     assert np.sort(x).tolist() == ["a", "b"] and np.strings.upper(x).tolist() == ["B", "A"]
+    assert np.where(x == "a", x, "-").tolist() == ["-", "a"]
 
 
 @pytest.mark.parametrize(
