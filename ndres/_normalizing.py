@@ -47,7 +47,8 @@ def vector_norm(
         raise ValueError(f"invalid norm order {ord!r} for vectors")
     array = as_inexact(x)
     wide = widened(array)
-    if ord == 2 and wide.ndim == 1 and axis is None and not keepdims and wide.dtype.kind == "f":
+    is_vector = wide.ndim == 1 and axis is None and not keepdims and wide.dtype.kind == "f"
+    if ord == 2 and is_vector and not _core._is_tracked(wide):  # its gradient at zero would be NaN
         return cast(_core.sqrt(_core.vecdot(wide, wide)), array.dtype)
     if ord == 2:
         norm = _core.sqrt(_core._abs_squared(wide).sum(axis, keepdims=keepdims))

@@ -53,8 +53,8 @@ def scan(name: str, x: NDArray, axis: int, dtype: DTypeLike) -> NDArray:
         return new(x, x.shape, dtype)
     x = widened(cast(x, dtype))
     if _core._is_tracked(x):
-        results = _gradient_rules.scan(name, x, axis)
-    elif on_host(x):
+        return cast(_gradient_rules.scan(name, x, axis), dtype)
+    if on_host(x):
         results = _core._scan(name, x, axis)
         if results is None:
             out = _core._new(x, x.shape, None, "K")

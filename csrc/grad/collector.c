@@ -150,10 +150,13 @@ void nd_leaf_install(const nd_step *leaf) {
 nd_status nd_collector_total(nd_collector *collector, const nd_view *view, bool create,
                              nd_storage **result) {
     nd_level before = nd_collector_enter(collector);
-    nd_step *unused;
-    nd_status status =
-        create ? nd_collector_source(collector, view->storage, NULL, &unused) : ND_OK;
     nd_track *track = nd_track_find(collector, view->storage);
+    nd_status status = ND_OK;
+    if (create && !(track && track->leaf)) {
+        nd_step *unused;
+        status = nd_collector_source(collector, view->storage, NULL, &unused);
+    }
+    track = nd_track_find(collector, view->storage);
     nd_step *leaf = track ? track->leaf : NULL;
     *result = NULL;
     if (status == ND_OK && create && !(leaf && leaf->total))

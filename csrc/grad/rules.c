@@ -185,13 +185,25 @@ static void of_matmul(nd_terms *terms, const nd_step *step, const nd_view *gradi
     give_product(terms, &step->in[1], transposed(a), g);
 }
 
+/* The end of an export counts as a write, but a rule's arguments are read-only. */
+static void forgive_exports(const nd_storage *storage, uint64_t version) {
+    for (nd_link *link = storage ? storage->links : NULL; link; link = link->next)
+        if (link->owner && ((nd_track *)link)->version == version)
+            ((nd_track *)link)->version = storage->version;
+}
+
 static void of_host_rule(nd_terms *terms, const nd_step *step, const nd_view *gradient) {
     const nd_term *arguments[ND_MOST_INPUTS] = {nd_term_of(terms, gradient)};
-    for (int i = 1; i < step->call.count; i++)
+    uint64_t versions[ND_MOST_INPUTS];
+    for (int i = 1; i < step->call.count; i++) {
         arguments[i] = nd_term_saved(terms, &step->in[i]);
+        versions[i] = step->in[i].saved->version;
+    }
     nd_term *result = NULL;
     ND_EMIT(terms, nd_collector_host.run_rule(step->call.rule, arguments, step->call.count, terms,
                                               &result));
+    for (int i = 1; i < step->call.count; i++)
+        forgive_exports(arguments[i]->view.storage, versions[i]);
     if (terms->status != ND_OK)
         return;
     terms->device = result->view.storage->device;

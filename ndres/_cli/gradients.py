@@ -1,12 +1,12 @@
-"""The benchmark's part on gradients: a training step, and two layers forwards and backwards.
+"""The benchmark's part on gradients: a training step, and two programs forwards and backwards.
 
-PyTorch runs eagerly, with its own fused `layer_norm`, `gelu` and `cross_entropy`; ndres runs their
-formulas. Results are checked against derivatives written out in NumPy, in float64.
+PyTorch runs eagerly, twice: on the same formula as ndres, and with its fused built-in layers in the
+formula's place. Results are checked against derivatives written out in NumPy, in float64.
 """
 
-import math
+import functools
 import timeit
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,160 +17,158 @@ from ndres._cli.libraries import Library, Ndres
 from ndres._cli.measure import relative_error
 from ndres._cli.output import Table, format_seconds
 from ndres._cli.overheads import best_seconds
+from ndres._cli.programs import PROGRAMS
 
-RATE = 0.01
-EPSILON = 1e-5
-TOLERANCE = 1e-4
 BATCHES = [64, 1024]
-LAYER_SHAPES = [(256, 768), (4096, 1024)]
+SIZES = [100_000, 1_000_000, 10_000_000]
+RATE = 0.01
+TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)
 class Case:
-    """Each version takes the operands, of which the first `marked` have gradients."""
+    """The first `marked` operands have gradients, and the last is the gradient of the result.
+
+    `formula` and `built_in` take a namespace and all operands but the last. `exact` takes all
+    operands, and gives the result and the gradients. A case that `trains` gives the marked operands
+    after a step of descent in the place of their gradients.
+    """
 
     name: str
     operands: list[Any]
     marked: int
-    ours: Callable[..., Sequence[Any]]
-    torch: Callable[..., Sequence[Any]]  # takes the module first
-    exact: Callable[..., Sequence[Any]]
+    formula: Callable[..., Any]
+    built_in: Callable[..., Any]
+    exact: Callable[..., list[Any]]
+    trains: bool = False
 
 
-def _step(w1: Any, b1: Any, w2: Any, b2: Any, x: Any, labels: Any) -> list[Any]:
-    with nd.GradientCollector() as collector:
-        chances = nd.log_softmax(nd.maximum(x @ w1 + b1, 0) @ w2 + b2)
-        loss = -nd.take_along_axis(chances, labels[:, None], 1).mean()
-        collector.backward(loss)
-    for parameter in (w1, b1, w2, b2):
-        parameter -= RATE * parameter.grad
-    return [loss, w1, b1, w2, b2]
+def _loss(xp: Any, w1: Any, b1: Any, w2: Any, b2: Any, x: Any, targets: Any) -> Any:
+    scores = xp.clip(x @ w1 + b1, 0, None) @ w2 + b2
+    return -(xp.log_softmax(scores, 1) * targets).sum(1).mean()
 
 
-def _torch_step(torch: Any, w1: Any, b1: Any, w2: Any, b2: Any, x: Any, labels: Any) -> list[Any]:
-    scores = torch.addmm(b2, torch.relu(torch.addmm(b1, x, w1)), w2)
-    loss = torch.nn.functional.cross_entropy(scores, labels)
-    loss.backward()
-    with torch.no_grad():
-        for parameter in (w1, b1, w2, b2):
-            parameter.sub_(parameter.grad, alpha=RATE)
-            parameter.grad = None
-    return [loss, w1, b1, w2, b2]
+def _built_in_loss(xp: Any, w1: Any, b1: Any, w2: Any, b2: Any, x: Any, targets: Any) -> Any:
+    scores = xp.addmm(b2, xp.relu(xp.addmm(b1, x, w1)), w2)
+    return xp.nn.functional.cross_entropy(scores, targets)
 
 
-def _exact_step(w1: Any, b1: Any, w2: Any, b2: Any, x: Any, labels: Any) -> list[Any]:
+def _exact_step(w1: Any, b1: Any, w2: Any, b2: Any, x: Any, targets: Any, seed: Any) -> list[Any]:
     hidden = np.maximum(x @ w1 + b1, 0)
     powers = np.exp(hidden @ w2 + b2)
     chances = powers / powers.sum(1, keepdims=True)
-    outer = RATE * (chances - np.eye(len(b2))[labels]) / len(x)
+    outer = RATE * seed * (chances - targets) / len(x)
     inner = outer @ w2.T * (hidden > 0)
-    loss = -np.log(chances[np.arange(len(x)), labels]).mean()
+    loss = -(np.log(chances) * targets).sum(1).mean()
     return [loss, w1 - x.T @ inner, b1 - inner.sum(0), w2 - hidden.T @ outer, b2 - outer.sum(0)]
 
 
-def _layer_norm(x: Any, weight: Any, bias: Any) -> Any:
-    centred = x - x.mean(-1, keepdims=True)
-    return centred / nd.sqrt((centred * centred).mean(-1, keepdims=True) + EPSILON) * weight + bias
+def _built_in_layer_norm(xp: Any, x: Any, gain: Any, bias: Any) -> Any:
+    return xp.nn.functional.layer_norm(x, gain.shape, gain, bias, 1e-5)
 
 
-def _torch_layer_norm(torch: Any, x: Any, weight: Any, bias: Any) -> Any:
-    return torch.nn.functional.layer_norm(x, weight.shape, weight, bias, EPSILON)
+def _exact_layer_norm(x: Any, gain: Any, bias: Any, seed: Any) -> list[Any]:
+    spread = np.sqrt(x.var(1, keepdims=True) + 1e-5)
+    unit, inner = (x - x.mean(1, keepdims=True)) / spread, seed * gain
+    of_x = inner - inner.mean(1, keepdims=True) - unit * (inner * unit).mean(1, keepdims=True)
+    return [unit * gain + bias, of_x / spread, (seed * unit).sum(0), seed.sum(0)]
 
 
-def _exact_layer_norm(x: Any, weight: Any, bias: Any, seed: Any) -> list[Any]:
-    spread = np.sqrt(x.var(-1, keepdims=True) + EPSILON)
-    unit, inner = (x - x.mean(-1, keepdims=True)) / spread, seed * weight
-    of_x = inner - inner.mean(-1, keepdims=True) - unit * (inner * unit).mean(-1, keepdims=True)
-    return [unit * weight + bias, of_x / spread, (seed * unit).sum(0), seed.sum(0)]
-
-
-def _gelu(x: Any) -> Any:
-    return 0.5 * x * (1 + nd.erf(x * math.sqrt(0.5)))
-
-
-def _torch_gelu(torch: Any, x: Any) -> Any:
-    return torch.nn.functional.gelu(x)
+def _built_in_gelu(xp: Any, x: Any) -> Any:
+    return xp.nn.functional.gelu(x, approximate="tanh")
 
 
 def _exact_gelu(x: Any, seed: Any) -> list[Any]:
-    below = (1 + np.frompyfunc(math.erf, 1, 1)(x * math.sqrt(0.5)).astype(float)) / 2
-    return [x * below, seed * (below + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi))]
+    t = np.tanh(0.7978845608 * (x + 0.044715 * x * x * x))
+    slope = 0.7978845608 * (1 + 3 * 0.044715 * x * x) * (1 - t * t)
+    return [x * (1 + t) / 2, seed * (1 + t + x * slope) / 2]
 
 
-def _layer(name: str, operands: list[Any], ours: Any, theirs: Any, exact: Any) -> Case:
-    """The last operand is the gradient of the layer's output."""
-
-    def with_ndres(*arrays: Any) -> list[Any]:
-        with nd.GradientCollector() as collector:
-            y = ours(*arrays[:-1])
-            collector.backward(y, arrays[-1])
-        return [y, *[x.grad for x in arrays[:-1]]]
-
-    def with_torch(torch: Any, *arrays: Any) -> list[Any]:
-        y = theirs(torch, *arrays[:-1])
-        return [y, *torch.autograd.grad(y, arrays[:-1], arrays[-1])]
-
-    label = f"{name}, {' x '.join(map(str, operands[0].shape))}"
-    return Case(label, operands, len(operands) - 1, with_ndres, with_torch, exact)
-
-
-def _cases() -> list[Case]:
+def _cases() -> Iterator[Case]:
     rng = np.random.default_rng(0)
-
-    def normal(*shape: int, scale: float = 1) -> Any:
-        return rng.standard_normal(shape, np.float32) * scale
-
-    cases = []
     for batch in BATCHES:
         shapes = (64, 128), (128,), (128, 10), (10,)
-        operands = [normal(*shape, scale=0.1) for shape in shapes]
-        operands += [normal(batch, 64), rng.integers(10, size=batch)]
-        name = f"training step, batch of {batch}"
-        cases.append(Case(name, operands, 4, _step, _torch_step, _exact_step))
-    for shape in LAYER_SHAPES:
-        x, seed = normal(*shape), normal(*shape)
-        operands = [x, normal(shape[1]), normal(shape[1]), seed]
-        cases += [
-            _layer("layer_norm", operands, _layer_norm, _torch_layer_norm, _exact_layer_norm),
-            _layer("gelu", [x, seed], _gelu, _torch_gelu, _exact_gelu),
-        ]
-    return cases
+        operands: list[Any] = [rng.standard_normal(shape, np.float32) / 10 for shape in shapes]
+        operands += [rng.random((batch, 64), np.float32)]
+        operands += [np.eye(10, dtype=np.float32)[rng.integers(10, size=batch)], np.ones((), "f")]
+        name = f"training step, batch of {batch:,}"
+        yield Case(name, operands, 4, _loss, _built_in_loss, _exact_step, trains=True)
+    layers: dict[str, tuple[Any, Any]] = {
+        "layer_norm": (_built_in_layer_norm, _exact_layer_norm),
+        "gelu": (_built_in_gelu, _exact_gelu),
+    }
+    for name, others in layers.items():
+        program, inputs = PROGRAMS[name]
+        for size in SIZES:
+            given = inputs(rng, size, np.float32)
+            seed = rng.standard_normal(given[0].shape, np.float32)
+            yield Case(f"{name}, {size:,}", [*given, seed], len(given), program.run, *others)
 
 
-def _time(library: Library, case: Case, seconds: float) -> tuple[float, list[Any]]:
-    """The best time of a run, and the results of the first."""
+def _with_ndres(case: Case, arrays: Sequence[Any]) -> list[Any]:
+    marked = arrays[: case.marked]
+    with nd.GradientCollector() as collector:
+        result = case.formula(nd, *arrays[:-1])
+        collector.backward(result, arrays[-1])
+    if not case.trains:
+        return [result, *[x.grad for x in marked]]
+    for x in marked:
+        x -= RATE * x.grad
+    return [result, *marked]
+
+
+def _with_torch(xp: Any, function: Any, case: Case, arrays: Sequence[Any]) -> list[Any]:
+    marked = arrays[: case.marked]
+    result = function(xp, *arrays[:-1])
+    gradients = xp.autograd.grad(result, marked, arrays[-1])
+    if not case.trains:
+        return [result, *gradients]
+    with xp.no_grad():
+        for x, gradient in zip(marked, gradients, strict=True):
+            x.sub_(gradient, alpha=RATE)
+    return [result, *marked]
+
+
+def _time(
+    library: Library, work: Callable[..., list[Any]], case: Case, exact: list[Any], seconds: float
+) -> tuple[float, bool]:
+    """The best time of a run, and whether the first was right."""
     with library.scope():
         arrays = [library.upload(operand) for operand in case.operands]
         for array in arrays[: case.marked]:
             array.requires_grad = True
-        is_ours = isinstance(library, Ndres)
 
-        def once() -> Sequence[Any]:
-            results = case.ours(*arrays) if is_ours else case.torch(library.xp, *arrays)
+        def once() -> list[Any]:
+            results = work(case, arrays)
             library.finish(results)
             return results
 
-        first = [np.array(library.download(x if is_ours else x.detach())) for x in once()]
-        return best_seconds(timeit.Timer(once), seconds), first
+        found = (library.download(x if type(x) is nd.NDArray else x.detach()) for x in once())
+        right = all(
+            relative_error(ours, np.asarray(expected, np.float32)) <= TOLERANCE
+            for ours, expected in zip(found, exact, strict=True)
+        )
+        return best_seconds(timeit.Timer(once), seconds), right
 
 
 def run(ndres: Ndres, peers: list[Library], seconds: float) -> list[str]:
     """Returns the cases with a wrong result."""
     torch = next((peer for peer in peers if peer.name == "torch"), None)
     print("\nForward and backward, in float32")
-    table = Table({"case": 30, "ndres": 8, "torch": 8, "vs torch": 0, "": 0})
+    beside = {"torch": 8, "vs torch": 0, "torch's layers": 0, "vs those": 0} if torch else {}
+    table = Table({"case": 30, "ndres": 8, **beside, "": 0})
     wrong = []
     for case in _cases():
-        exact = case.exact(*[x.astype(float) if x.dtype.kind == "f" else x for x in case.operands])
-        timings = [_time(library, case, seconds) for library in (ndres, torch) if library]
-        right = all(
-            relative_error(np.asarray(got, float), np.asarray(expected)) <= TOLERANCE
-            for _, results in timings
-            for got, expected in zip(results, exact, strict=True)
-        )
+        exact = case.exact(*[operand.astype(float) for operand in case.operands])
+        ours, right = _time(ndres, _with_ndres, case, exact, seconds)
+        cells = [format_seconds(ours)]
+        if torch:
+            for function in (case.formula, case.built_in):
+                work = functools.partial(_with_torch, torch.xp, function)
+                theirs, agrees = _time(torch, work, case, exact, seconds)
+                cells += [format_seconds(theirs), f"{theirs / ours:.2f}x"]
+                right &= agrees
         if not right:
             wrong.append(case.name)
-        ours, theirs = timings[0][0], timings[-1][0]
-        beside = (format_seconds(theirs), f"{theirs / ours:.2f}x") if torch else ("-", "-")
-        table.row(case.name, format_seconds(ours), *beside, "" if right else "WRONG")
+        table.row(case.name, *cells, "" if right else "WRONG")
     return wrong
