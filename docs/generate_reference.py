@@ -45,6 +45,7 @@ CLASSES = (
     nd.NDArray,
     nd.NDResource,
     nd.NDManager,
+    nd.GradientCollector,
     nd.Workspace,
     nd.DataBuffer,
     nd.StringArray,

@@ -85,6 +85,7 @@ def test_every_name_on_the_page_for_djl_exists():
         "architecture.md",
         "buffers.md",
         "files.md",
+        "gradients.md",
         "lifetimes.md",
         "memory.md",
         "numpy-sharing.md",

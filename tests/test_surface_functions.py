@@ -113,6 +113,7 @@ def _composed(namespace):
 def test_every_composed_function_has_a_row_and_one_for_opencl():
     tested_elsewhere = {"fallback", "scoped", "from_dlpack", "dropout"}
     tested_elsewhere |= {"save", "savez", "savez_compressed", "load"}
+    tested_elsewhere |= {"grad", "value_and_grad", "scale_gradient"}
     everything = EXACT + ROUNDED + CREATING + FALLING_BACK
     on_opencl = "\n".join(rows(everything, starred=True)) + FALLING_BACK
     wanted = [rf"xp\.{name}\(" for name in _composed(nd) if name not in tested_elsewhere]

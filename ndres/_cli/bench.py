@@ -14,7 +14,7 @@ from statistics import geometric_mean
 import numpy as np
 
 import ndres as nd
-from ndres._cli import draws, embedding, files, overheads, sparse, sweep
+from ndres._cli import draws, embedding, files, gradients, overheads, sparse, sweep
 from ndres._cli.field_programs import FIELD_PROGRAMS
 from ndres._cli.info import find_device
 from ndres._cli.libraries import OPERANDS, PEERS, Library, Ndres
@@ -24,6 +24,7 @@ from ndres._cli.programs import PROGRAMS
 
 # Parts that time one feature beside its peers, and return the cases with a wrong result.
 FEATURES: dict[str, Callable[[Ndres, list[Library], float], list[str]]] = {
+    "gradients": gradients.run,
     "random": draws.run,
     "sparse": sparse.run,
     "files": files.run,
