@@ -15,8 +15,8 @@ from ndres import _core, _ufunc_methods  # noqa: F401
 from ndres import compression as compression
 from ndres import fft as fft
 from ndres import linalg as linalg
-from ndres import sparse as sparse
 from ndres import random as random
+from ndres import sparse as sparse
 from ndres import special as special
 from ndres._core import *
 from ndres._creation import *
@@ -42,8 +42,8 @@ from ndres._shapes import *
 from ndres._signal import *
 from ndres._sorting import *
 from ndres._statistics import *
-from ndres.random import dropout as dropout
 from ndres._strings import StringArray as StringArray
+from ndres.random import dropout as dropout
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
@@ -62,8 +62,7 @@ true_divide = _core.divide
 ndarray = _core.NDArray
 
 # NumPy's that would not give ndres arrays, although they look as if they should.
-_NOT_LENT = {"fromfile", "load", "ma", "matrix", "save", "savez", "savez_compressed"}
-_NOT_LENT = {"fromfile", "ma", "matrix", "random"}
+_NOT_LENT = {"fromfile", "ma", "matrix"}
 
 
 def __getattr__(name: str) -> _Any:

@@ -196,7 +196,8 @@ def look_up_curve(xp: Namespace, x: Array, table: Array) -> Array:
 def low_pass(xp: Namespace, signal: Array) -> Array:
     taps = [0.02, 0.07, 0.12, 0.18, 0.22, 0.18, 0.12, 0.07, 0.02]
     length = signal.shape[0] - 8
-    return sum(tap * signal[i : i + length] for i, tap in enumerate(taps))[::2]
+    smooth: Array = sum(tap * signal[i : i + length] for i, tap in enumerate(taps))
+    return smooth[::2]
 
 
 @program(uniform(lambda n: [_cube(n)] * 2))
