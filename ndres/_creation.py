@@ -69,11 +69,14 @@ def logspace(
     return powers if dtype is None else cast(powers, dtype)
 
 
-def _below(like: NDArray, rows: int, columns: int, k: int) -> NDArray:
-    """Whether each place is on or below the k-th diagonal."""
+def _below(like: NDArray, rows: int, columns: int, k: int, dtype: DTypeLike) -> NDArray:
+    """Ones on and below the k-th diagonal, as a view of one element for each diagonal."""
+    rows, columns = max(rows, 0), max(columns, 0)
     k = max(-rows, min(operator.index(k), columns))
-    index = _core.int32 if rows + columns < 2**31 else _core.int64
-    return positions(like, rows, index)[:, None] + k >= positions(like, columns, index)
+    diagonals = filled(like, (rows + columns,), 0, dtype)
+    diagonals[: rows + k] = 1
+    step = diagonals.itemsize
+    return _core._restride(diagonals, dtype, (rows, columns), (-step, step), (rows - 1) * step)
 
 
 @creating
@@ -86,8 +89,8 @@ def tri(
     device: Device | str | None = None,
 ) -> NDArray:
     """A matrix with ones on and below the k-th diagonal."""
-    like = _core.empty(0, device=device)
-    return _below(like, N, N if M is None else M, k).astype(like.dtype if dtype is None else dtype)
+    like = _core.empty(0, dtype, device=device)
+    return _below(like, N, N if M is None else M, k, like.dtype).copy()
 
 
 def tril_indices(
@@ -111,7 +114,7 @@ def indices(
     """An array whose i-th item has, at each place of a grid, its index along axis i."""
     grid = new(_core.empty(0, dtype, device=device), (len(dimensions), *dimensions))
     for axis, length in enumerate(dimensions):
-        grid[axis] = positions(grid, length)[(..., *[None] * (len(dimensions) - 1 - axis))]
+        grid[axis] = positions(grid, length).reshape((length,) + (1,) * (grid.ndim - 2 - axis))
     return grid
 
 
@@ -120,7 +123,7 @@ def _triangle(x: Operand, k: int, choose: Callable[[NDArray, NDArray, Any], NDAr
     if array.ndim == 0:
         raise TypeError("a triangle needs an array of at least one dimension")
     rows, columns = array.shape[-2:] if array.ndim > 1 else array.shape * 2
-    return choose(_below(array, rows, columns, k), array, array.dtype.type(0))
+    return choose(_below(array, rows, columns, k, _core.bool), array, array.dtype.type(0))
 
 
 def tril(x: Operand, /, k: int = 0) -> NDArray:

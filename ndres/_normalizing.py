@@ -8,6 +8,9 @@ from ndres._support import Axes, Operand, as_inexact, cast, widened
 
 __all__ = ["log_softmax", "logsumexp", "normalize", "softmax"]
 
+# Up to this many elements, `vecdot` has a quicker way than a sum of squares.
+_IN_CACHE = 1 << 14
+
 
 def _shifted(x: NDArray, axis: Axes) -> NDArray:
     wide = widened(x)
@@ -47,9 +50,10 @@ def vector_norm(
         raise ValueError(f"invalid norm order {ord!r} for vectors")
     array = as_inexact(x)
     wide = widened(array)
-    is_vector = wide.ndim == 1 and axis is None and not keepdims and wide.dtype.kind == "f"
-    if ord == 2 and is_vector and not _core._is_tracked(wide):  # its gradient at zero would be NaN
-        return cast(_core.sqrt(_core.vecdot(wide, wide)), array.dtype)
+    is_whole = axis is None and not keepdims and wide.size <= _IN_CACHE and wide.dtype.kind == "f"
+    if ord == 2 and is_whole and not _core._is_tracked(wide):  # its gradient at zero would be NaN
+        flat = wide if wide.ndim == 1 else wide.ravel("K")
+        return cast(_core.sqrt(_core.vecdot(flat, flat)), array.dtype)
     if ord == 2:
         norm = _core.sqrt(_core._abs_squared(wide).sum(axis, keepdims=keepdims))
     elif ord == 0:

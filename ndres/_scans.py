@@ -53,12 +53,12 @@ def scan(name: str, x: NDArray, axis: int, dtype: DTypeLike) -> NDArray:
         return new(x, x.shape, dtype)
     x = widened(cast(x, dtype))
     if _core._is_tracked(x):
-        return cast(_gradient_rules.scan(name, x, axis), dtype)
-    if on_host(x):
-        results = _core._scan(name, x, axis)
-        if results is None:
-            out = _core._new(x, x.shape, None, "K")
-            results = by_numpy(getattr(np, name).accumulate, x, axis, x.dtype, out)
+        results = _gradient_rules.scan(name, x, axis)
+    elif (found := _core._scan(name, x, axis)) is not None:
+        results = found
+    elif on_host(x):
+        out = _core._new(x, x.shape, None, "K")
+        results = by_numpy(getattr(np, name).accumulate, x, axis, x.dtype, out)
     elif x.dtype.char in "dD" and not x.device.has_float64:
         accumulate = getattr(np, name).accumulate
         results = _fallback.run(f"{name}.accumulate", accumulate, (x, axis), {})

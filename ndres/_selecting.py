@@ -268,7 +268,8 @@ def boolean_mask(x: Operand, /, mask: Operand, axis: int = 0) -> NDArray:
 def extract(condition: Operand, /, arr: Operand) -> NDArray:
     """The flat elements for which a condition holds."""
     array, chosen = as_arrays(arr, condition)
-    return compress(chosen.ravel(), array)
+    picked: NDArray = compress(chosen.ravel(), array)
+    return picked
 
 
 def select(condlist: Sequence[Operand], /, choicelist: Sequence[Operand], default: Any = 0) -> Any:

@@ -42,7 +42,7 @@ _FEW_RANKS = 4
 
 def _for_numpy(x: NDArray) -> NDArray:
     """NumPy sorts bfloat16 slowly, and does not put its NaNs last."""
-    return widened(x) if x.dtype == _core.bfloat16 else x
+    return widened(x) if x.dtype is _core.bfloat16 else x
 
 
 def _keys(x: NDArray) -> list[NDArray]:
@@ -166,21 +166,22 @@ def _sort_in_place(
     self[...] = sort(self, axis, kind, **options)
 
 
-def _check_kth(kth: Any, x: NDArray, axis: int) -> None:
-    length = x.shape[axis]
-    for k in integers(kth):
-        if x.size and not -length <= k < length:
+def _checked_kth(kth: Any, x: NDArray, axis: int) -> tuple[int, ...]:
+    ranks, length = integers(kth), x.shape[axis]
+    for k in ranks:
+        if not -length <= k < length and x.size:
             raise ValueError(f"kth(={k}) out of bounds ({length})")
+    return ranks
 
 
 def partition(x: Operand, /, kth: Any, axis: int | None = -1) -> NDArray:
     """A copy in which the k-th element along an axis is where sorting would put it."""
     array, axis = _to_sort(x, axis)
-    _check_kth(kth, array, axis)
+    ranks = _checked_kth(kth, array, axis)
     if not on_host(array) or _core._is_tracked(array):
         return sort(array, axis)
     parted = _for_numpy(array).copy("K")
-    by_numpy(np.ndarray.partition, parted, integers(kth), axis)
+    by_numpy(np.ndarray.partition, parted, ranks, axis)
     return cast(parted, array.dtype)
 
 
@@ -210,9 +211,9 @@ def _partition_in_place(self: NDArray, /, kth: Any, axis: int = -1) -> None:
 def argpartition(x: Operand, /, kth: Any, axis: int | None = -1) -> NDArray:
     """The indices that partition along an axis."""
     array, axis = flat_if_none(_core._constant(x), axis)
-    _check_kth(kth, array, axis)
+    ranks = _checked_kth(kth, array, axis)
     if on_host(array):
-        return by_numpy(np.ndarray.argpartition, _for_numpy(array), integers(kth), axis)
+        return by_numpy(np.ndarray.argpartition, _for_numpy(array), ranks, axis)
     return argsort(array, axis)
 
 

@@ -20,7 +20,6 @@ from ndres._support import (
     as_arrays,
     as_inexact,
     axes_of,
-    by_numpy,
     cast,
 )
 
@@ -37,12 +36,10 @@ def _by_lapack(name: str, doc: str) -> Any:
     first, what = theirs.__code__.co_varnames[0], f"linalg.{name}"
 
     def function(*args: Any, **kwargs: Any) -> Any:
+        if (found := _core._by_lapack(_fallback.permit, what, theirs, args, kwargs)) is not None:
+            return found
         if _core._is_tracked(*args, *kwargs.values()):
             return _gradient_rules.lapack(name, *args, **kwargs)
-        if _core._suit_numpy(*args, **kwargs):  # LAPACK's calls have no aliases, and write nothing
-            _fallback.permit(what, "cpu")
-            _core._count_fallback(args[0].device)
-            return by_numpy(theirs, *args, **kwargs)
         if not args and first not in kwargs:
             raise TypeError(f"{name}() missing required argument {first!r}")
         args = args or (kwargs.pop(first),)

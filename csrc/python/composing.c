@@ -202,7 +202,7 @@ static PyObject *positions(PyObject *module, PyObject *const *args, Py_ssize_t n
     nd_dtype dtype;
     if (ndpy_expect(args, nargs, nargs == 3 ? 3 : 2, 0) < 0 ||
         ndpy_parse_integer(args[1], &count) < 0 ||
-        ndpy_parse_dtype(nargs == 3 ? args[2] : NULL, ND_INT64, &dtype) < 0)
+        ndpy_parse_dtype(nargs == 3 ? unless_none(args[2]) : NULL, ND_INT64, &dtype) < 0)
         return NULL;
     count = nd_max(count, 0);
     ndpy_array *all =

@@ -4,6 +4,8 @@
  * the fallback adapter, this does not look for results that are views of an operand. */
 #include "python/composing.h"
 
+#include "engine/observer.h"
+#include "python/device.h"
 #include "python/sharing.h"
 
 /* The context variable behind np.errstate, and its value when every error is ignored. Setting it
@@ -46,13 +48,19 @@ static PyObject *call_quietly(PyObject *function, NDPY_PARAMETERS) {
 /* A new tuple of the same type, of `convert` applied to each item. */
 static PyObject *map_tuple(PyObject *(*convert)(PyObject *, ndpy_array *), PyObject *tuple,
                            ndpy_array *first) {
-    PyObject *items = PyList_New(0);
+    PyObject *items = PyTuple_New(PyTuple_GET_SIZE(tuple));
+    if (items && PyTuple_GET_SIZE(items) > 0)
+        PyObject_GC_UnTrack(items); /* so that code that runs meanwhile cannot find its gaps */
     for (Py_ssize_t i = 0; items && i < PyTuple_GET_SIZE(tuple); i++) {
         PyObject *item = convert(PyTuple_GET_ITEM(tuple, i), first);
-        if (!item || PyList_Append(items, item) < 0)
+        if (item)
+            PyTuple_SET_ITEM(items, i, item);
+        else
             Py_CLEAR(items);
-        Py_XDECREF(item);
     }
+    /* Unlike a named tuple, a type that cannot be derived from may have hidden items. */
+    if (PyTuple_CheckExact(tuple) || !PyType_HasFeature(Py_TYPE(tuple), Py_TPFLAGS_BASETYPE))
+        return items;
     PyObject *arguments = items ? PyTuple_Pack(1, items) : NULL;
     PyObject *result = arguments ? PyTuple_Type.tp_new(Py_TYPE(tuple), arguments, NULL) : NULL;
     Py_XDECREF(items);
@@ -115,22 +123,53 @@ static bool is_on_host(PyObject *value) {
     return ndpy_is_array(value) && ((ndpy_array *)value)->device->is_host;
 }
 
-static PyObject *suit_numpy(PyObject *module, NDPY_PARAMETERS) {
-    Py_ssize_t count = nargs + (kwnames ? PyTuple_GET_SIZE(kwnames) : 0);
-    bool suits = nargs > 0 && count <= NDPY_MAX_PARAMETERS && is_on_host(args[0]);
-    for (Py_ssize_t i = 1; suits && i < count; i++)
-        suits = is_on_host(args[i]) || args[i] == Py_None || PyLong_Check(args[i]) ||
-                PyFloat_Check(args[i]) || PyUnicode_Check(args[i]);
-    return PyBool_FromLong(suits);
+static bool is_plain(PyObject *value) {
+    return is_on_host(value) || value == Py_None || PyLong_Check(value) || PyFloat_Check(value) ||
+           PyUnicode_Check(value);
+}
+
+/* LAPACK's calls have no aliases and write nothing, so on `cpu` their fallback is the plain trip.
+ * The arguments are `permit`, the call's name, NumPy's function, and a tuple and a dict for it. */
+static PyObject *by_lapack(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
+    if (nargs != 5 || !PyTuple_Check(args[3]) || !PyDict_Check(args[4]))
+        return PyErr_Format(PyExc_TypeError,
+                            "expected five arguments, ending in a tuple and a dict");
+    Py_ssize_t count = PyTuple_GET_SIZE(args[3]);
+    bool suits = count > 0 && count + PyDict_GET_SIZE(args[4]) <= NDPY_MAX_PARAMETERS &&
+                 is_on_host(PyTuple_GET_ITEM(args[3], 0)) && !nd_is_observed();
+    PyObject *call[NDPY_MAX_PARAMETERS + 1] = {args[2]};
+    for (Py_ssize_t i = 0; suits && i < count; i++) {
+        call[i + 1] = PyTuple_GET_ITEM(args[3], i);
+        suits = is_plain(call[i + 1]);
+    }
+    PyObject *value;
+    for (Py_ssize_t position = 0; suits && PyDict_Next(args[4], &position, NULL, &value);)
+        suits = is_plain(value);
+    if (!suits)
+        Py_RETURN_NONE;
+    nd_device *device = ((ndpy_array *)call[1])->device;
+    PyObject *place = ndpy_device_object(device);
+    PyObject *done = place ? PyObject_CallFunctionObjArgs(args[0], args[1], place, NULL) : NULL;
+    Py_XDECREF(place);
+    if (!done)
+        return NULL;
+    Py_DECREF(done);
+    device->stats.fallbacks++;
+    if (PyDict_GET_SIZE(args[4]) == 0)
+        return by_numpy(module, call, count + 1, NULL);
+    PyObject *function = PyObject_GetAttrString(module, "_by_numpy");
+    PyObject *found = function ? PyObject_VectorcallDict(function, call, count + 1, args[4]) : NULL;
+    Py_XDECREF(function);
+    return found;
 }
 
 static PyMethodDef functions[] = {
     NDPY_FUNCTION("_by_numpy", by_numpy,
                   "_by_numpy(function, x, *args, **kwargs): calls it on the arrays' own memory, "
                   "and gives its arrays and scalars as results of x"),
-    NDPY_FUNCTION("_suit_numpy", suit_numpy,
-                  "_suit_numpy(x, *args, **kwargs): whether x is on cpu, and the rest are too or "
-                  "are plain options"),
+    NDPY_POSITIONAL("_by_lapack", by_lapack,
+                    "_by_lapack(permit, what, function, args, kwargs): the fallback for arrays on "
+                    "cpu and plain options, while no gradient is recorded; else None"),
     {0},
 };
 
