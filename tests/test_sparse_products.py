@@ -1,6 +1,7 @@
 """Products of sparse and dense arrays agree with SciPy's and NumPy's, on every kind of kernel."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,8 @@ import pytest
 import scipy.sparse
 
 import ndres as nd
+from ndres._cli import sparse as benchmark
+from ndres._cli.libraries import Ndres
 
 FORMATS = ["csr", "csc", "coo", "row_sparse"]
 DTYPES = [
@@ -294,3 +297,25 @@ def test_a_product_without_memory_loses_nothing(device, allow_only):
         a @ x
     allow_only(10**7)
     assert_same(a @ x, np.ones(n, "float32"))
+
+
+def test_products_in_a_workspace_stop_allocating(cpu):
+    rng = np.random.default_rng(9)
+    a = nd.sparse.from_scipy(with_row_lengths(rng, uneven_lengths(rng), 700))
+    x, workspace, counts = nd.ones((700, 3)), nd.Workspace(), []
+    for _ in range(4):
+        with workspace:
+            nd.sync(a.T @ (a @ x))
+        nd.trim()
+        counts.append(nd.stats()["allocations"])
+    assert counts[1] == counts[3]
+
+
+def test_the_benchmark_checks_every_case(cpu, monkeypatch, capsys):
+    for name in ("GRID_SIDES", "UNEVEN_ROWS", "SOLVED_SIDES"):
+        monkeypatch.setattr(benchmark, name, [4, 8, 12])
+    monkeypatch.setattr(benchmark, "best_seconds", lambda timer, seconds: timer.timeit(1))
+    assert benchmark.run(Ndres(cpu), [], 0) == []
+    assert len(re.findall(r"\dx$", capsys.readouterr().out, re.M)) == 13
+    monkeypatch.setattr(nd.sparse.csc_array, "__matmul__", lambda a, x: x * 2)
+    assert len(benchmark.run(Ndres(cpu), [], 0)) == 2

@@ -212,11 +212,12 @@ def coalesce(
     if _rises(index).all():
         return values, index
     order, *index = _sort(index, shape)
-    starts_run = filled(order, [entries + 1], True, _core.bool)
-    starts_run[1:-1] = _rises(index)
-    bounds = flatnonzero(starts_run)
-    if len(bounds) > entries:
+    rises = _rises(index)
+    if rises.all():
         return values[order], index
+    starts_run = filled(order, [entries + 1], True, _core.bool)
+    starts_run[1:-1] = rises
+    bounds = flatnonzero(starts_run)
     runs = Pattern(
         cast(bounds, order.dtype), contiguous(order), BY_TARGET, len(bounds) - 1, entries
     )

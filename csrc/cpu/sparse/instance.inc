@@ -14,6 +14,9 @@ INLINE nd_sparse_inputs with_width(nd_sparse_inputs in, int64_t width) {
 #define LONG_ROW 64
 #define CHAINS 4
 
+/* Short rows leave the processor's own prefetcher behind. */
+#define ENTRIES_AHEAD 256
+
 /* A row of the output is summed in blocks that stay in registers. */
 #define BLOCK_VECTORS 8
 

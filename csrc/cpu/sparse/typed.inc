@@ -37,6 +37,11 @@ INLINE const R *F(value)(const nd_sparse_inputs *in, int64_t entry) {
     return (const R *)in->values + entry * PARTS;
 }
 
+INLINE void F(prefetch)(const nd_sparse_inputs *in, const void *indices, int64_t entry, bool wide) {
+    __builtin_prefetch(F(value)(in, entry + ENTRIES_AHEAD));
+    __builtin_prefetch((const char *)indices + (entry + ENTRIES_AHEAD) * (wide ? 8 : 4));
+}
+
 /* Sums entries for `count` columns from the number `at` of a row on. */
 INLINE void F(sum_columns)(const nd_sparse_inputs *in, int64_t entry, int64_t end, bool wide,
                            int64_t at, int count, R *out) {
@@ -127,6 +132,7 @@ INLINE void F(gather)(nd_sparse_inputs in, nd_sparse_place from, nd_sparse_place
     int64_t entry = from.entry;
     for (int64_t row = from.row; row < to.row; row++) {
         int64_t end = row_end(in.targets, row, wide, to);
+        F(prefetch)(&in, in.sources, entry, wide);
         entry = F(sum_row)(&in, entry, end, wide, out + row * in.width * PARTS);
     }
     F(sum_row)(&in, entry, to.entry, wide, carry);
@@ -152,6 +158,7 @@ INLINE void F(scatter_groups)(nd_sparse_inputs in, nd_sparse_place from, nd_spar
     int64_t entry = from.entry;
     for (int64_t row = from.row; row <= nd_min(to.row, in.source_rows - 1); row++) {
         const R *source = (const R *)in.dense + row * in.width * PARTS;
+        F(prefetch)(&in, in.targets, entry, wide);
         for (int64_t end = row_end(in.sources, row, wide, to); entry < end; entry++)
             F(scatter_entry)(&in, entry, source, wide, band, out);
     }
