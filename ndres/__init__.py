@@ -45,7 +45,7 @@ from ndres._statistics import *
 from ndres._strings import StringArray as StringArray
 from ndres.random import dropout as dropout
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __array_api_version__ = "2025.12"
 
 newaxis = None
