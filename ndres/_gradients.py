@@ -8,6 +8,7 @@ from typing import Any
 from ndres import _core
 from ndres._core import NDArray
 from ndres._fallback import map_nested
+from ndres._resources import NDList
 from ndres._support import Operand, as_array
 
 __all__ = ["grad", "scale_gradient", "value_and_grad"]
@@ -21,6 +22,23 @@ def scale_gradient(x: Operand, /, scale: float) -> NDArray:
     return copy
 
 
+def _map_arrays(function: Callable[[Any], NDArray], value: Any) -> Any:
+    """Through lists, tuples, dicts and NDLists, whose arrays keep their names."""
+
+    def named_alike(x: NDArray) -> NDArray:
+        mapped = function(x)
+        mapped.name = x.name
+        return mapped
+
+    return map_nested(
+        lambda x: NDList(map(named_alike, x)) if isinstance(x, NDList) else function(x), value
+    )
+
+
+def _another_handle(x: NDArray) -> NDArray:
+    return _core._as_result(x, x, _core._is_scalar(x))
+
+
 def _as_operand(x: Operand) -> NDArray:
     return as_array(float(x) if type(x) is int else x)
 
@@ -31,7 +49,7 @@ def value_and_grad(
     """A function that gives both the value of `function` and its gradient.
 
     The gradient is by the positional argument `argnums`, or is a tuple if that is a sequence. An
-    argument may be lists, tuples and dicts of arrays, and its gradient is nested likewise. A value
+    argument may be lists, tuples, dicts and NDLists, and its gradient is nested likewise. A value
     with several elements is summed. With `has_aux`, `function` returns a pair, of which only the
     first is differentiated.
     """
@@ -48,16 +66,16 @@ def value_and_grad(
         with _core._watching_collector() as collector:
             # The function gets handles of its own, which it may close or replace.
             watched = {
-                i: map_nested(lambda x: collector._watch(_as_operand(x)), given[i])
+                i: _map_arrays(lambda x: collector._watch(_as_operand(x)), given[i])
                 for i in {i % len(given) for i in places}
             }
             for i, arrays in watched.items():
-                given[i] = map_nested(lambda x: _core._as_result(x, x, _core._is_scalar(x)), arrays)
+                given[i] = _map_arrays(_another_handle, arrays)
             value = function(*given, **kwargs)
             if has_aux and not (isinstance(value, tuple | list) and len(value) == 2):
                 raise TypeError("with has_aux=True the function must return a pair")
             collector.backward(value[0] if has_aux else value)
-            gradients = [map_nested(collector._total, watched[i % len(given)]) for i in places]
+            gradients = [_map_arrays(collector._total, watched[i % len(given)]) for i in places]
         return value, tuple(gradients) if several else gradients[0]
 
     return both

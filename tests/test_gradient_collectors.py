@@ -1,6 +1,7 @@
 """What collectors and `grad` promise: ownership, refusals, threads, memory and fusion."""
 
 import asyncio
+import contextlib
 import copy
 import gc
 import pickle
@@ -436,6 +437,52 @@ def test_nested_collectors_give_second_derivatives(cpu):
     assert slope.tolist() == [12] and x.grad.tolist() == [12]
 
 
+def test_nesting_is_bounded(cpu):
+    with contextlib.ExitStack() as stack, pytest.raises(RuntimeError, match="at most 16"):
+        for _ in range(17):
+            stack.enter_context(nd.GradientCollector())
+
+
+def test_long_chain_of_marked_gradients_is_freed(cpu):
+    before = live_bytes()
+    first = x = marked([1])
+    for _ in range(100_000):
+        x = x.grad
+        x.requires_grad = True
+    del x, first
+    assert live_bytes() == before
+
+
+def test_array_that_constants_have_replaced_is_not_tracked(cpu):
+    x = marked([1, 2])
+    with nd.GradientCollector():
+        y = x + 1
+        y[...] = 7
+        assert y.tolist() == [7, 7]
+
+
+def test_arrays_of_the_highest_rank_have_gradients(cpu):
+    x = marked(np.ones((2,) + (1,) * 29 + (2, 2)))
+
+    def function():
+        y = (x @ x)[[0, 0]]
+        y[[1, 1]] = x[[1]] * 3
+        return y.max(0) + x[nd.array(0)]
+
+    backward_of(function)
+    assert x.grad.ravel().tolist() == [1] * 4 + [3] * 4
+
+
+def test_loop_in_a_workspace_stops_allocating(cpu):
+    x, workspace, allocations = marked(np.ones((100, 100))), nd.Workspace(), []
+    for _ in range(8):
+        with workspace:
+            backward_of(lambda: nd.tanh(x @ x).sum())
+            x -= 0.01 * x.grad
+        allocations.append(nd.stats()["allocations"])
+    assert len(set(allocations[4:])) == 1
+
+
 def test_stop_gradient_and_scale_gradient_keep_the_values(device):
     x = marked([1, 2])
     stopped = nd.stop_gradient(x)
@@ -458,6 +505,13 @@ def test_grad_takes_nested_arguments_and_leaves_marks_alone(cpu):
     assert (value.item(), aux, of_x.item(), found["w"].item()) == (32, "aux", 6, 10)
     assert [x.item() for x in found["rest"]] == [1, 0] and weight.grad.tolist() == [7]
     assert nd.grad(loss, 1, has_aux=True)(parameters, 5, shift=0)[1] == "aux"
+
+
+def test_grad_of_an_ndlist_keeps_the_names(cpu):
+    parameters = nd.NDList([nd.ones(2), nd.ones(1)])
+    parameters[1].name = "bias"
+    found = nd.grad(lambda p: p[0] + p["bias"])(parameters)
+    assert found[0].tolist() == [1, 1] and found["bias"].tolist() == [2]
 
 
 def test_grad_tells_an_argument_from_the_same_array_elsewhere(cpu):

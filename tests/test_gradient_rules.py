@@ -200,6 +200,7 @@ def test_large_arrays_have_the_gradients_that_numpy_gives_by_hand(device):
         ("x ** 1", [0], [1]),
         ("0 ** x", [0, 2], [0, 0]),
         ("sqrt(x)", [0], [np.inf]),
+        ("atan2(x, 0)", [0], [0]),
         ("special.expit(x)", [-1000, 1000], [0, 0]),
         ("logaddexp(x, 0)", [-np.inf, np.inf], [0, 1]),
         ("softmax(x)[0]", [0, 0, -np.inf], [0.25, -0.25, 0]),

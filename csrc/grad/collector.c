@@ -6,6 +6,9 @@
 #include "engine/observer.h"
 #include "grad/formulas.h"
 
+/* A call passes through all the collectors around it, by recursion. */
+#define MOST_NESTED 16
+
 nd_collector_hooks nd_collector_host;
 
 /* While a collector handles a call, this takes the place of the host's innermost one. */
@@ -32,6 +35,10 @@ nd_status nd_collector_begin(bool watches, nd_collector **result) {
     if (level.is_set)
         return nd_fail(ND_ERR_GRADIENT, "a GradientCollector cannot begin inside an operation that "
                                         "another is recording, as from a signal handler");
+    int depth = 0;
+    for (nd_collector *c = nd_collector_current(); c; c = nearest_recording(c->outer))
+        if (++depth == MOST_NESTED)
+            return nd_fail(ND_ERR_GRADIENT, "at most %d GradientCollectors can be nested", depth);
     nd_collector *collector = calloc(1, sizeof *collector);
     if (!collector)
         return nd_fail_no_memory();

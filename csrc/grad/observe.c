@@ -79,10 +79,9 @@ static bool gives_floats(const nd_call *call, const nd_view *out) {
 }
 
 /* Finds the steps that the inputs come from, with a bit in `tracked` for each that has one. */
-static nd_status find_sources(nd_collector *collector, const event *e, nd_step **sources,
-                              unsigned *tracked) {
+static nd_status find_sources(nd_collector *collector, const event *e, const nd_view *out,
+                              nd_step **sources, unsigned *tracked) {
     const nd_call *call = &e->call;
-    const nd_view *out = e->operands[call->count].view;
     int count = call->kind == ND_STEP_RULE ? 1 : call->count;
     for (int i = 0; i < count; i++) {
         const nd_view *view = e->operands[i].view;
@@ -206,11 +205,13 @@ static nd_status save_and_perform(nd_collector *collector, const event *e, nd_st
 /* The operands are held. */
 static nd_status record(nd_collector *collector, const event *e) {
     const nd_view *out = e->operands[e->call.count].view;
+    if (!out)
+        __builtin_unreachable();
     nd_step *sources[ND_MOST_INPUTS] = {0};
     nd_step *previous = NULL;
     unsigned tracked = 0;
     bool changes;
-    ND_TRY(find_sources(collector, e, sources, &tracked));
+    ND_TRY(find_sources(collector, e, out, sources, &tracked));
     ND_TRY(find_previous(collector, e, tracked, &previous, &changes));
     nd_track *track = nd_track_find(collector, out->storage);
     if (!tracked && !changes) {
@@ -228,10 +229,13 @@ static nd_status record(nd_collector *collector, const event *e) {
         !collector->watches && e->call.kind != ND_STEP_RULE && nd_view_size(out) > 0 &&
         nd_storage_is_marked(out->storage, e->call.kind == ND_STEP_SCATTER ? NULL : out);
     nd_status status = save_and_perform(collector, e, step, nd_rule_needs(&e->call, tracked));
-    if (status == ND_OK)
+    if (status == ND_OK && (tracked || previous || track->leaf || step->changes_mark)) {
         nd_step_join(step, collector, track);
-    else
-        nd_step_free(step);
+        return ND_OK;
+    }
+    if (status == ND_OK) /* constants have replaced all of it */
+        track->step = NULL;
+    nd_step_free(step);
     return status;
 }
 

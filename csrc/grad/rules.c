@@ -36,6 +36,8 @@ nd_term *nd_term_saved(nd_terms *terms, const nd_step_operand *operand) {
 }
 
 void nd_rule_give(nd_terms *terms, const nd_step_operand *input, nd_term *gradient) {
+    if (!input->source)
+        return;
     const nd_view *loop = terms->loop;
     terms->loop = &gradient->view;
     nd_term *place = nd_term_broadcast(terms, nd_term_of(terms, &input->place), terms->loop);

@@ -114,11 +114,11 @@ nd_term *nd_term_copy(nd_terms *terms, const nd_view *view) {
     return nd_term_broadcast(terms, copy, terms->loop);
 }
 
-static nd_term *fold(nd_terms *terms, nd_opcode op, const nd_term *const *operands) {
+static nd_term *fold(nd_terms *terms, nd_opcode op, const nd_term *const *operands, int arity) {
     nd_dtype dtype = nd_ops[op].rule == ND_RULE_LOGICAL ? ND_BOOL : ND_FLOAT64;
     nd_scalar scalars[ND_MAX_ARITY];
     const void *inputs[ND_MAX_ARITY];
-    for (int i = 0; i < nd_ops[op].arity; i++) {
+    for (int i = 0; i < arity; i++) {
         scalars[i] = nd_scalar_from_double(nd_op_argument_dtype(op, dtype, i), operands[i]->number);
         inputs[i] = &scalars[i];
     }
@@ -134,16 +134,17 @@ nd_term *nd_term_apply(nd_terms *terms, nd_opcode op, const nd_term *a, const nd
     const nd_term *operands[] = {a, b, c};
     nd_dtype dtype = nd_ops[op].rule == ND_RULE_LOGICAL ? ND_BOOL : terms->dtype;
     nd_axes constant_axes = ~(nd_axes)0;
-    for (int i = 0; i < nd_ops[op].arity; i++)
+    int arity = (int)nd_min(nd_ops[op].arity, ND_MAX_ARITY);
+    for (int i = 0; i < arity; i++)
         if (!operands[i]->is_number)
             constant_axes &= nd_view_broadcast_axes(&operands[i]->view);
     if (constant_axes == ~(nd_axes)0)
-        return fold(terms, op, operands);
+        return fold(terms, op, operands, arity);
 
     nd_term *result = new_without(terms, nd_op_result_dtype(op, dtype), constant_axes);
     nd_view views[ND_MAX_ARITY];
     nd_input inputs[ND_MAX_ARITY];
-    for (int i = 0; i < nd_ops[op].arity; i++) {
+    for (int i = 0; i < arity; i++) {
         views[i] = operands[i]->view;
         views[i].shape = result->shape;
         inputs[i].view = operands[i]->is_number ? NULL : &views[i];

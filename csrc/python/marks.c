@@ -10,10 +10,11 @@
 #include "python/manager.h"
 #include "python/operations.h"
 
-typedef struct {
+typedef struct array_mark {
     nd_mark mark;
     int64_t refs;
     ndpy_array *grad; /* a reference, or NULL */
+    struct array_mark *next_to_free;
 } array_mark;
 
 /* A RuntimeError that `hasattr` understands. */
@@ -26,11 +27,23 @@ static array_mark *find_mark(const ndpy_array *array, const nd_storage *storage)
     return (array_mark *)link;
 }
 
+/* A `grad` can be marked in its turn, so marks are freed from a list and not by recursion. */
 static void release_mark(array_mark *mark) {
+    static array_mark *to_free;
+    static bool is_freeing;
     if (--mark->refs > 0)
         return;
-    Py_XDECREF(mark->grad);
-    PyMem_Free(mark);
+    mark->next_to_free = to_free;
+    to_free = mark;
+    if (is_freeing)
+        return;
+    is_freeing = true;
+    while ((mark = to_free)) {
+        to_free = mark->next_to_free;
+        Py_XDECREF(mark->grad);
+        PyMem_Free(mark);
+    }
+    is_freeing = false;
 }
 
 void ndpy_unmark(ndpy_array *array, nd_storage *storage) {
