@@ -18,8 +18,8 @@ from ndres._dtypes import finfo
 from ndres._streams import Stored
 from ndres._support import DType, contiguous, is_inexact, widened
 
-LOSSLESS = ("none", "gzip", "zstd")
-LOSSY = ("float16", "bfloat16", "int8")
+LOSSLESS: tuple[str, ...] = ("none", "gzip", "zstd")
+LOSSY: tuple[str, ...] = ("float16", "bfloat16", "int8")
 
 _GZIP_LEVEL, _ZSTD_LEVEL = 6, 3
 _GZIP_FRAMING = 16 + 15  # zlib's `wbits` for the largest window in gzip's container
