@@ -11,7 +11,7 @@ from sklearn.model_selection import train_test_split
 
 import ndres as nd
 
-HIDDEN, BATCH, RATE, MOMENTUM = 128, 64, 0.1, 0.9
+HIDDEN, BATCH, RATE, MOMENTUM = 128, 64, 0.2, 0.9
 
 
 def new_parameters(rng: np.random.Generator) -> list[nd.NDArray]:
@@ -34,6 +34,7 @@ def step(
     velocities: list[nd.NDArray],
     images: nd.NDArray,
     labels: nd.NDArray,
+    rate: float,
 ) -> float:
     """One step of gradient descent with momentum. Returns the loss."""
     with nd.NDManager():  # whatever the step makes is released at its end
@@ -43,11 +44,11 @@ def step(
             collector.backward(loss)
         for parameter, velocity in zip(parameters, velocities, strict=True):
             velocity[...] = MOMENTUM * velocity + parameter.grad
-            parameter -= RATE * velocity
+            parameter -= rate * velocity
         return float(loss)
 
 
-def train(device: str | None = None, epochs: int = 15) -> tuple[float, list[int]]:
+def train(device: str | None = None, epochs: int = 20) -> tuple[float, list[int]]:
     """The accuracy on held-out images, and the bytes in use after each step."""
     pixels, digits = load_digits(return_X_y=True)
     parts = train_test_split(
@@ -61,9 +62,9 @@ def train(device: str | None = None, epochs: int = 15) -> tuple[float, list[int]
         velocities = [nd.zeros_like(parameter) for parameter in parameters]
         for epoch in range(1, epochs + 1):
             order = rng.permutation(len(images))[: len(images) // BATCH * BATCH]
-            losses = []
+            rate, losses = RATE * (1 - (epoch - 1) / epochs), []
             for rows in order.reshape(-1, BATCH):
-                losses.append(step(parameters, velocities, images[rows], labels[rows]))
+                losses.append(step(parameters, velocities, images[rows], labels[rows], rate))
                 live_bytes.append(nd.stats(manager.device)["live_bytes"])
             print(f"epoch {epoch:2}  loss {np.mean(losses):.4f}  {live_bytes[-1]:,} bytes in use")
         guesses = scores(parameters, test_images).argmax(axis=1)
@@ -73,7 +74,7 @@ def train(device: str | None = None, epochs: int = 15) -> tuple[float, list[int]
 def main() -> None:
     parser = argparse.ArgumentParser(description="Train a small network on handwritten digits.")
     parser.add_argument("--device", help='"cpu" or "opencl"; by default the best one')
-    parser.add_argument("--epochs", type=int, default=15)
+    parser.add_argument("--epochs", type=int, default=20)
     options = parser.parse_args()
     accuracy, _ = train(options.device, options.epochs)
     print(f"accuracy on held-out images: {accuracy:.1%}")

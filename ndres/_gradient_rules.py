@@ -87,11 +87,14 @@ def _solve(a: Operand, b: Operand) -> Any:
             nd.linalg.solve(a.mT, g[..., None])[..., 0] if is_vector else nd.linalg.solve(a.mT, g)
         )
 
-    def of_a(g: NDArray, a: NDArray, x: NDArray) -> Any:
-        return -(of_b(g, a)[..., None] * x[..., None, :] if is_vector else of_b(g, a) @ x.mT)
+    def of_a(g: NDArray, x: NDArray) -> Any:
+        return -(g[..., None] * x[..., None, :] if is_vector else g @ x.mT)
 
-    _attach_rule("linalg.solve", x, a, of_a, a, x)
-    _attach_rule("linalg.solve", x, b, of_b, a)
+    # Both gradients come from one solution, so it is the gradient of an array in between.
+    between = _core.stop_gradient(x)
+    _attach_rule("linalg.solve", between, a, of_a, x)
+    _attach_rule("linalg.solve", between, b, lambda g: g)
+    _attach_rule("linalg.solve", x, between, of_b, a)
     return x
 
 
