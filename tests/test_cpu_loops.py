@@ -115,6 +115,16 @@ def test_integers_divide_by_one_number_as_numpys_do(dtype):
 
 
 @pytest.mark.parametrize("dtype", INTEGERS)
+def test_integers_divide_by_each_other_as_numpys_do(dtype):
+    host = any_integers(dtype, 400)
+    host[4] = np.array(-1).astype(dtype)
+    numbers, divisors = (grid.ravel() for grid in np.meshgrid(host, host))
+    for near in numbers, numbers * divisors, numbers * divisors - 1:
+        assert_same(nd.array(near) // nd.array(divisors), near // divisors)
+        assert_same(nd.array(near) % nd.array(divisors), near % divisors)
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
 def test_integer_powers_wrap(dtype):
     host = any_integers(dtype)
     for exponent in 0, 1, 3, 4, 13, 127:

@@ -127,7 +127,7 @@ static void run_in_pieces(job *j) {
 static int64_t count_pieces(const nd_kernel *kernel, const nd_tiling *tiling) {
     if (tiling->whole_rows || tiling->blocks >= ENOUGH_BLOCKS)
         return 1;
-    int64_t bytes = tiling->tiles_per_block * tiling->height * tiling->width * tiling->widest;
+    int64_t bytes = tiling->tiles_per_block * tiling->height * tiling->width * tiling->widest_along;
     /* One worker that makes all the passes finds the block in its cache. */
     if (kernel->staged && bytes <= ROW_BYTES && tiling->blocks >= 4)
         return 1;
@@ -172,7 +172,7 @@ static double plan(nd_program *program, job *j) {
     j->worker_bytes = nd_worker_bytes(program);
 
     double work = (double)nd_shape_size(kernel->ndim, kernel->shape) *
-                  (double)(program->cost * tiling->widest) / 4;
+                  (double)(program->cost * tiling->widest_along) / 4;
     double threads = work / WORK_PER_THREAD;
     j->thread_count = 1;
     j->blocks_per_task = tiling->blocks;

@@ -3,6 +3,7 @@
 #include "cpu/tiling.h"
 
 #define TILE_BYTES 4096 /* of one value, so that a kernel's live values stay in the L1 cache */
+#define FEW_NODES 4     /* which leave room there for tiles of twice that */
 #define LINE_BYTES 64
 
 /* Tiles for operands that run along different axes. Memory wants longer runs than fit in L1. */
@@ -228,16 +229,18 @@ static uint64_t choose_streamed(const nd_kernel *kernel, const nd_tiling *tiling
 void nd_tiling_choose(const nd_kernel *kernel, nd_tiling *tiling) {
     search s = {.kernel = kernel};
     int widest = 1;
+    s.widest = 1;
     for (int i = 0; i < kernel->node_count; i++) {
         const nd_node *node = &kernel->nodes[i];
         widest = (int)nd_max(widest, nd_dtype_size(node->dtype));
+        if (!node->per_row)
+            s.widest = (int)nd_max(s.widest, nd_dtype_size(node->dtype));
         if (node->kind == ND_NODE_REDUCE) {
             s.reductions++;
             s.has_positions |= nd_reductions[node->op].yields_position;
         }
     }
-    s.widest = widest;
-    s.capacity = TILE_BYTES >> __builtin_ctz(widest);
+    s.capacity = TILE_BYTES << (kernel->node_count <= FEW_NODES) >> __builtin_ctz(s.widest);
     if (kernel->ndim == 1)
         s.best = single_line(&s, 0);
     else
@@ -248,6 +251,7 @@ void nd_tiling_choose(const nd_kernel *kernel, nd_tiling *tiling) {
     tiling->height = s.best.height;
     tiling->width = s.best.width;
     tiling->widest = widest;
+    tiling->widest_along = s.widest;
     tiling->blocks = tiling->tiles_per_block = 1;
     for (int axis = 0; axis < kernel->ndim; axis++) {
         tiling->counts[axis] = nd_ceil_div(kernel->shape[axis], nd_tiling_span(tiling, axis));

@@ -11,7 +11,8 @@
 typedef struct {
     int down, across; /* axes; without `down`, height is 1 */
     int64_t height, width;
-    int widest; /* the largest item size in the kernel */
+    int widest;       /* the largest item size in the kernel */
+    int widest_along; /* and among the values that vary along a row */
     /* Each tile holds complete rows, lying across it, or the kernel has no reduction. */
     bool whole_rows;
     int64_t counts[ND_MAX_LOOPS]; /* tiles along each axis */

@@ -19,14 +19,10 @@
 #define TO_FLOAT16(x)                                                                              \
     _Generic((x), double : nd_float16_from_double, default : nd_float16_from_float)(x)
 
-/* Only the last rounding must count, so any before it is to odd. This one fits in a double. */
-INLINE uint64_t shortened(uint64_t value, bool is_signed) {
-    uint64_t odd = (value | ((value & 2047) + 2047)) & ~(uint64_t)2047;
-    return (value + ((uint64_t)is_signed << 53)) >> (53 + is_signed) ? odd : value;
-}
-
+/* Only the last rounding must count, so any before it is to odd. */
 INLINE float odd_float_from_unsigned(uint64_t value) {
-    return nd_odd_float((double)shortened(value, false));
+    uint64_t shortened = (value | ((value & 2047) + 2047)) & ~(uint64_t)2047;
+    return nd_odd_float((double)(value >> 53 ? shortened : value));
 }
 
 /* Before AVX-512, x86 converts 64-bit integers one at a time. Each half fits in the fraction of a
@@ -45,10 +41,6 @@ INLINE double double_from_signed(int64_t value) {
 }
 
 #define TO_FLOAT64(x) _Generic((x), int64_t : double_from_signed((int64_t)(x)), default : (x))
-#define TO_FLOAT32(x)                                                                              \
-    _Generic((x), int64_t                                                                          \
-             : double_from_signed((int64_t)shortened((int64_t)(x), true)), default                 \
-             : (x))
 
 INLINE float odd_float_from_signed(int64_t value) {
     return value < 0 ? -odd_float_from_unsigned(-(uint64_t)value) : odd_float_from_unsigned(value);
@@ -78,7 +70,7 @@ INLINE float exact_float(float value) {
     CAST(uint64, uint64_t, TO_UINT64(re))                                                          \
     CAST(float16, uint16_t, TO_FLOAT16(re))                                                        \
     CAST(bfloat16, uint16_t, TO_BFLOAT16(re))                                                      \
-    CAST(float32, float, (float)TO_FLOAT32(re))                                                    \
+    CAST(float32, float, re)                                                                       \
     CAST(float64, double, TO_FLOAT64(re))                                                          \
     CAST(complex64, float _Complex, __builtin_complex((float)re, (float)im))                       \
     CAST(complex128, double _Complex, __builtin_complex((double)re, (double)im))

@@ -46,6 +46,22 @@ INLINE F(words) F(multiply_high_lanes)(F(words) numbers, F(unsigned) factor) {
 }
 #endif
 
+#if BITS == 8
+
+/* A reciprocal of 16 bits, rounded up, is exact for bytes. */
+INLINE void F(divide_by)(bool remainder, int64_t count, T *out, const T *a, T divisor) {
+    uint16_t factor = 65535 / divisor + 1;
+    INDEPENDENT
+    for (int64_t i = 0; i < count; i++) {
+        uint8_t flip = SIGNED ? a[i] >> 7 : 0;
+        uint16_t number = (uint8_t)(a[i] ^ flip);
+        T quotient = (T)((uint16_t)((uint32_t)number * factor >> 16) ^ flip);
+        out[i] = remainder ? WRAP(a[i], -, WRAP(quotient, *, divisor)) : quotient;
+    }
+}
+
+#else
+
 INLINE void F(divide_by)(bool remainder, int64_t count, T *out, const T *a, T divisor) {
     int shift = 63 - __builtin_clzll((uint64_t)divisor - 1);
     F(wide) excess = ((F(wide))2 << shift) - divisor;
@@ -60,6 +76,28 @@ INLINE void F(divide_by)(bool remainder, int64_t count, T *out, const T *a, T di
     for (int64_t i = done; i < count; i++)
         out[i] = (T)DIVIDED(F(unsigned), a[i], F(multiply_high));
 }
+
+#endif
+
+#if BITS < 32 || (BITS == 32 && SIGNED)
+#if BITS == 32
+typedef double F(exact);
+#else
+typedef float F(exact);
+#endif
+
+/* Floats divide in vectors, and these are too fine to round a fraction to a whole number. */
+INLINE void F(divide_each)(bool remainder, int64_t count, T *out, const T *a, const T *b) {
+    INDEPENDENT
+    for (int64_t i = 0; i < count; i++) {
+        T is_awkward = (b[i] == 0) | (SIGNED && b[i] == K(-1));
+        T divisor = is_awkward ? 1 : b[i];
+        T quotient = (T)(int32_t)floor((F(exact))a[i] / (F(exact))divisor);
+        T rest = WRAP(a[i], -, WRAP(quotient, *, divisor));
+        out[i] = remainder ? rest : WRAP(quotient, *, is_awkward ? b[i] : 1);
+    }
+}
+#endif
 
 /* Squares and multiplies whole batches, for an exponent above 0. */
 static void F(raise_to)(int64_t count, T *out, const T *a, T exponent) {
@@ -81,6 +119,12 @@ static void F(raise_to)(int64_t count, T *out, const T *a, T exponent) {
 INLINE bool F(shortcut)(nd_opcode op, int64_t count, void *out, const T *a, const T *b,
                         unsigned uniform) {
     bool divides = op == ND_OP_FLOOR_DIVIDE || op == ND_OP_REMAINDER;
+#if BITS < 32 || (BITS == 32 && SIGNED)
+    if (divides && uniform == 0) {
+        F(divide_each)(op == ND_OP_REMAINDER, count, out, a, b);
+        return true;
+    }
+#endif
     if (!(divides || op == ND_OP_POW) || uniform != 2 || *b <= 1)
         return false;
     if (divides)
