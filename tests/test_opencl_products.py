@@ -3,11 +3,14 @@
 test_opencl_devices.py runs this file again with the kernel shapes for GPUs.
 """
 
+from contextlib import ExitStack
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ndres as nd
+from ndres import _core
 
 rng = np.random.default_rng(0)
 
@@ -25,12 +28,26 @@ def whole_numbers(shape, dtype):
 
 
 def multiply(a, b, view_a=lambda x: x, view_b=lambda x: x):
-    """Checks the product of two views, and returns how many calls to CLBlast it took."""
+    """Checks the product of two views, and returns how many BLAS calls it took."""
     with nd.NDManager(device="opencl"), nd.fallback("error"):
         before = nd.stats("opencl")["blas_calls"]
         result = (view_a(nd.array(a)) @ view_b(nd.array(b))).to_numpy()
         assert_array_equal(result, view_a(a) @ view_b(b), strict=True)
         return nd.stats("opencl")["blas_calls"] - before
+
+
+@pytest.fixture
+def choose():
+    """Sends a dtype's large products to CLBlast or to the tiled kernel, whichever is faster."""
+    device = nd.Device("opencl")
+    with ExitStack() as stack:
+
+        def send(dtype, by_clblast):
+            before, parameters, _ = _core._gemm_choice(device, dtype)
+            stack.callback(_core._choose_gemm, device, dtype, before, parameters)
+            assert _core._choose_gemm(device, dtype, by_clblast, parameters)
+
+        yield send
 
 
 def transposed(x):
@@ -70,14 +87,19 @@ def test_a_reversed_batch():
     multiply(a, b, lambda x: inner_part(x[::-1]), inner_part)
 
 
+@pytest.mark.parametrize("by_clblast", [False, True])
 @pytest.mark.parametrize("dtype", [np.float32, np.complex128])
-def test_large_products_use_clblast(dtype):
+def test_large_products_are_blas_calls_made_as_chosen(dtype, by_clblast, choose):
+    choose(dtype, by_clblast)
+    launches = nd.stats("opencl")["kernels"]
     a, b = whole_numbers((301, 273), dtype), whole_numbers((271, 290), dtype)
     assert multiply(a, b, inner_part, inner_part) == 1
     assert multiply(a[:, :271].T.copy(), b.T.copy(), transposed, transposed) == 1
+    assert nd.stats("opencl")["kernels"] - launches == (0 if by_clblast else 2)
 
 
-def test_clblast_ignores_what_its_result_block_held():
+def test_clblast_ignores_what_its_result_block_held(choose):
+    choose(np.float64, True)
     host = rng.random((256, 256))
     with nd.NDManager(device="opencl"):
         x = nd.array(host)
@@ -85,7 +107,8 @@ def test_clblast_ignores_what_its_result_block_held():
         assert_allclose((x @ x).to_numpy(), host @ host, rtol=1e-13)
 
 
-def test_a_product_needs_no_room_for_clblasts_temporaries():
+def test_a_product_needs_no_room_for_clblasts_temporaries(choose):
+    choose(np.float32, True)
     a = whole_numbers((301, 301), np.float32)
     nd.trim("opencl")
     nd.set_memory_limit(nd.stats("opencl")["live_bytes"] * 17 // 16 + int(3.5 * a.nbytes), "opencl")

@@ -3,11 +3,13 @@
 #include "ocl/clblast.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "memory/scratch.h"
 
-#define PADDING 128                           /* the most that CLBlast adds to a side of a matrix */
 #define LARGE_MATRIX_WORK ((double)(1 << 27)) /* fills a device without the help of a batch */
 
 enum {
@@ -40,6 +42,15 @@ const char *nd_clblast_load(void) {
                  "install it (Debian and Ubuntu: libclblast1; conda-forge: clblast)",
                  dlerror());
     return loaded ? NULL : problem;
+}
+
+const char *nd_clblast_version(void) {
+    static char path[PATH_MAX];
+    Dl_info origin;
+    if (nd_clblast_load() || !dladdr((void *)api.CLBlastClearCache, &origin) ||
+        !realpath(origin.dli_fname, path))
+        return "no CLBlast";
+    return strrchr(path, '/') + 1;
 }
 
 void nd_clblast_shutdown(void) {
@@ -78,11 +89,15 @@ static bool is_addressable(const nd_matrices *x, int64_t batch, int64_t rows, in
 }
 
 static double padded_size(int64_t rows, int64_t columns) {
-    return (double)(rows + PADDING) * (double)(columns + PADDING);
+    return (double)(rows + ND_GEMM_LARGEST_TILE) * (double)(columns + ND_GEMM_LARGEST_TILE);
 }
 
 static bool is_one_by_one(const nd_gemm *g) {
     return g->batch == 1 || (double)g->m * (double)g->n * (double)g->k >= LARGE_MATRIX_WORK;
+}
+
+int64_t nd_clblast_calls(const nd_gemm *g) {
+    return is_one_by_one(g) ? g->batch : 1;
 }
 
 bool nd_clblast_accepts(const nd_ocl_device *device, const nd_gemm *g) {
@@ -100,29 +115,25 @@ bool nd_clblast_accepts(const nd_ocl_device *device, const nd_gemm *g) {
            !nd_clblast_load();
 }
 
-/* CLBlast's defaults for CPUs are several times slower than a register tile for each work-item.
- * Vectors wider than a register would make its builds print warnings. */
-static nd_clblast_status tune_for_cpu(const nd_ocl_device *device, nd_dtype dtype) {
+static nd_clblast_status override(cl_device_id id, nd_dtype dtype, const int *parameters) {
     static const nd_clblast_precision precisions[ND_DTYPE_COUNT] = {
         [ND_FLOAT32] = CLBlastPrecisionSingle,
         [ND_FLOAT64] = CLBlastPrecisionDouble,
         [ND_COMPLEX64] = CLBlastPrecisionComplexSingle,
         [ND_COMPLEX128] = CLBlastPrecisionComplexDouble,
     };
-    size_t register_floats = device->native_floats >= 16 ? 16 : 8;
-    size_t vector = register_floats * sizeof(float) / nd_dtype_size(dtype);
-    size_t rows = 32 * sizeof(float) / nd_dtype_size(dtype);
-    size_t columns = register_floats == 16 ? 8 : 4;
-    const char *names[] = {"GEMMK", "KREG", "KWG", "KWI", "MDIMA", "MDIMC", "MWG", "NDIMB",
-                           "NDIMC", "NWG",  "SA",  "SB",  "STRM",  "STRN",  "VWM", "VWN"};
-    size_t values[] = {0, 1, 32, 8, 1, 1, rows, 1, 1, columns, 0, 0, 0, 0, vector, 1};
-    nd_clblast_status status = api.CLBlastOverrideParameters(device->id, "Xgemm", precisions[dtype],
-                                                             ND_COUNT(names), names, values);
-    const char *threshold_name = "XGEMM_MIN_INDIRECT_SIZE";
-    size_t threshold = 1;
+    const char *names[2 + ND_GEMM_PARAMETER_COUNT] = {"GEMMK", "KREG"};
+    size_t values[2 + ND_GEMM_PARAMETER_COUNT] = {0, 1};
+    for (int i = 0; i < ND_GEMM_PARAMETER_COUNT; i++) {
+        names[2 + i] = nd_gemm_parameter_names[i];
+        values[2 + i] = parameters[i];
+    }
+    int last = ND_COUNT(names) - 1;
+    nd_clblast_status status =
+        api.CLBlastOverrideParameters(id, "Xgemm", precisions[dtype], last, names, values);
     return status ? status
-                  : api.CLBlastOverrideParameters(device->id, "GemmRoutine", precisions[dtype], 1,
-                                                  &threshold_name, &threshold);
+                  : api.CLBlastOverrideParameters(id, "GemmRoutine", precisions[dtype], 1,
+                                                  &names[last], &values[last]);
 }
 
 #define SHAPE(g)                                                                                   \
@@ -167,14 +178,15 @@ static nd_clblast_status multiply_batch(cl_command_queue queue, const nd_gemm *g
 }
 
 static nd_status prepare(nd_ocl_device *device, const nd_gemm *g, size_t *bytes) {
-    bool untuned = !device->base.is_accelerator && !(device->clblast_tuned >> g->dtype & 1U);
+    nd_gemm_choice choice = nd_gemm_choice_of(&device->base, g->dtype);
+    bool is_news = choice.parameters[0] && !(device->clblast_informed >> g->dtype & 1U);
     void *token = nd_ocl_compiler_enter();
-    nd_clblast_status status = untuned ? tune_for_cpu(device, g->dtype) : 0;
+    nd_clblast_status status = is_news ? override(device->id, g->dtype, choice.parameters) : 0;
     *bytes = 0;
     if (!status && is_one_by_one(g))
         status = temporary_bytes(device->queue, g, g->batch - 1, bytes);
     nd_ocl_compiler_leave(token);
-    device->clblast_tuned |= (unsigned)!status << g->dtype;
+    device->clblast_informed |= (unsigned)!status << g->dtype;
     return nd_ocl_check(status, "preparing CLBlast");
 }
 
@@ -184,15 +196,13 @@ nd_status nd_clblast_multiply(nd_ocl_device *device, const nd_gemm *g) {
     nd_scratch temporary;
     ND_TRY(nd_scratch_take(&device->base, (int64_t)bytes, &temporary));
 
-    int64_t calls = is_one_by_one(g) ? g->batch : 1;
     nd_clblast_status status = 0;
     void *token = nd_ocl_compiler_enter();
-    for (int64_t i = 0; i < calls && !status; i++)
+    for (int64_t i = 0; i < nd_clblast_calls(g) && !status; i++)
         status = is_one_by_one(g) ? multiply_one(device->queue, g, i, temporary.block)
                                   : multiply_batch(device->queue, g);
     nd_ocl_compiler_leave(token);
 
     nd_scratch_give(&temporary);
-    device->base.stats.blas_calls += status ? 0 : calls;
     return nd_ocl_check_memory(status, "CLBlast's gemm");
 }

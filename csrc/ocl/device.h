@@ -4,6 +4,7 @@
 
 #include "model/device.h"
 #include "ocl/loader.h"
+#include "ocl/tuning.h"
 
 #define ND_OCL_VECTOR_BYTES 128 /* the size and alignment of the widest OpenCL type */
 
@@ -13,6 +14,7 @@ typedef struct {
     bool cpu_shapes;  /* kernels are shaped for a CPU driver, not for a GPU */
     bool use_clblast; /* unless it is missing */
     bool exact_divide;
+    int64_t vendor; /* its PCI number */
     int compute_units;
     int native_floats; /* in one vector register */
     int max_group;     /* work-items along one dimension */
@@ -24,7 +26,10 @@ typedef struct {
     cl_event checkpoint;               /* the last that queue.c put into the queue */
     int64_t backlog;                   /* work enqueued since then */
     struct nd_ocl_cache *cache;        /* programs.c's */
-    unsigned clblast_tuned;            /* clblast.c's: bit 1 << nd_dtype */
+
+    bool has_gemm_choices;
+    nd_gemm_choice gemm_choices[ND_DTYPE_COUNT]; /* tuning.c's */
+    unsigned clblast_informed;                   /* of them: bit 1 << nd_dtype */
 } nd_ocl_device;
 
 static inline nd_ocl_device *nd_ocl_device_of(nd_device *device) {

@@ -108,6 +108,7 @@ static void add_device(cl_platform_id platform, cl_device_id id, const bool *mas
     device->cpu_shapes = !base->is_accelerator && !masked[MASK_CPU];
     device->use_clblast = !masked[MASK_CLBLAST];
     device->exact_divide = single & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
+    device->vendor = number(id, CL_DEVICE_VENDOR_ID);
     device->compute_units = (int)nd_max(number(id, CL_DEVICE_MAX_COMPUTE_UNITS), 1);
     device->native_floats = (int)number(id, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT);
     device->max_group =

@@ -1,6 +1,7 @@
 /* Matrix products. Thin and tiny ones are bound by memory, and run as generated reductions. Large
- * floating-point ones go to CLBlast. The rest, for which its seconds of compilation would not pay
- * or which it cannot take, use the tiled kernels in kernels/product_*.cl.
+ * floating-point ones are BLAS calls, made by CLBlast or by the tiled kernels in
+ * kernels/product_*.cl, whichever is the faster (tuning.h). The rest, for which CLBlast's seconds
+ * of compilation would not pay or which it cannot take, always use the tiled kernels.
  *
  * The result overlaps no input and is wholly overwritten, so a product can always be made again. */
 #include <stdlib.h>
@@ -80,6 +81,12 @@ static int tile_width(const nd_ocl_device *device, nd_dtype dtype) {
     return side;
 }
 
+/* CPU: the vectors that are summed at once, which must fill eight registers to hide the latency of
+ * a multiply-add. With AVX-512 a vector is only one register. */
+static int cpu_sums(const nd_ocl_device *device) {
+    return device->native_floats >= 16 ? 8 : 6;
+}
+
 static nd_status find_tiled_program(nd_ocl_device *device, nd_dtype dtype,
                                     const nd_ocl_program **program) {
     /* Wrapping products have the same bits signed or not. */
@@ -92,11 +99,11 @@ static nd_status find_tiled_program(nd_ocl_device *device, nd_dtype dtype,
     nd_text source = {0};
     nd_text_add(&source,
                 "%s#define R %s\n#define WIDTH %d\n#define TILE_ROWS %d\n#define IS_BOOL %d\n"
-                "#define PARTS %d\n#define SUM %s\n%s%s",
+                "#define PARTS %d\n#define SUM %s\n#define SUMS %d\n%s%s",
                 ND_SOURCE_PRELUDE, nd_ocl_type_name(nd_dtype_real(dtype)),
                 tile_width(device, dtype), CPU_TILE_ROWS, dtype == ND_BOOL,
                 nd_dtype_is_complex(dtype) ? 2 : 1, nd_dtype_size(dtype) < 4 ? "uint" : "R",
-                ND_SOURCE_PRODUCT,
+                cpu_sums(device), ND_SOURCE_PRODUCT,
                 device->cpu_shapes ? ND_SOURCE_PRODUCT_CPU : ND_SOURCE_PRODUCT_GPU);
     nd_status status =
         nd_ocl_program_build(device, key, &source, nd_dtype_is_double(dtype), program);
@@ -143,9 +150,11 @@ static nd_status multiply_batch(nd_ocl_device *device, const nd_gemm *g) {
     double work = (double)g->batch * (double)g->m * (double)g->n * (double)g->k;
     bool large = nd_min(g->m, nd_min(g->n, g->k)) >= CLBLAST_SMALLEST_SIDE &&
                  work >= CLBLAST_SMALLEST_WORK && nd_clblast_accepts(device, g);
-    nd_status status = large ? nd_clblast_multiply(device, g) : ND_OK;
-    /* Our own kernel needs no temporaries. */
-    if (!large || status == ND_ERR_MEMORY)
+    bool by_clblast = large && nd_gemm_choice_of(&device->base, g->dtype).by_clblast;
+    nd_status status = by_clblast ? nd_clblast_multiply(device, g) : multiply_by_tiles(device, g);
+    if (large && status == ND_OK)
+        device->base.stats.blas_calls += nd_clblast_calls(g);
+    if (by_clblast && status == ND_ERR_MEMORY) /* our own kernel needs no temporaries */
         status = multiply_by_tiles(device, g);
     return status == ND_OK ? nd_ocl_enqueued(device, work) : status;
 }

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import os
 import tracemalloc
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
@@ -22,6 +23,7 @@ class Library:
     name: str
     description: str
     xp: Any
+    has_products = True
 
     def scope(self) -> contextlib.AbstractContextManager[Any]:
         """The block in which all other calls are made."""
@@ -32,6 +34,10 @@ class Library:
 
     def download(self, array: Any) -> Any:
         return np.asarray(array)
+
+    def can_express(self, program: Program, hosts: Sequence[Any]) -> bool:
+        """Whether it has all that the program uses."""
+        return True
 
     def prepare(self, program: Program) -> Run:
         """A function from the program's operands to its outputs."""
@@ -124,6 +130,7 @@ class PyTorch(Library):
         torch = importlib.import_module("torch")
         self.device = "cuda" if use_gpu and torch.cuda.is_available() else "cpu"
         self.description = f"{torch.__version__} on {self.device}, eager"
+        torch.set_float32_matmul_precision("highest")  # no TF32
         as_numpy = {
             "max": torch.amax,
             "min": torch.amin,
@@ -147,8 +154,10 @@ class Jax(Library):
     name = "jax"
 
     def __init__(self, use_gpu: bool) -> None:
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # others need the GPU too
         self.jax = importlib.import_module("jax")
         self.jax.config.update("jax_enable_x64", True)
+        self.jax.config.update("jax_default_matmul_precision", "highest")  # no TF32
         self.xp = self.jax.numpy
         self.device = self.jax.devices(None if use_gpu else "cpu")[0]
         self.description = f"{self.jax.__version__} on {self.device.platform}, under jit"
@@ -171,6 +180,7 @@ class CuPy(Library):
     name = "cupy"
 
     def __init__(self, use_gpu: bool) -> None:
+        os.environ["CUPY_TF32"] = "0"
         self.xp = importlib.import_module("cupy")
         self.description = f"{self.xp.__version__} on cuda:{self.xp.cuda.Device().id}"
 
@@ -181,9 +191,62 @@ class CuPy(Library):
         self.xp.cuda.Device().synchronize()
 
 
+class PyOpenCL(Library):
+    """`pyopencl.array` on the device that ndres calls "opencl", with a memory pool."""
+
+    name = "pyopencl"
+    has_products = False
+
+    def __init__(self, use_gpu: bool) -> None:
+        if not use_gpu:
+            raise RuntimeError("it is timed only beside OpenCL")
+        parts = ["", ".array", ".clmath", ".tools"]
+        cl, self.arrays, math, tools = (importlib.import_module(f"pyopencl{x}") for x in parts)
+        importlib.import_module("mako")  # which its reductions need, and it does not install
+        devices = [device for platform in cl.get_platforms() for device in platform.get_devices()]
+        ours = nd.Device("opencl").description
+        device = max(devices, key=lambda each: ours.startswith(each.name))
+        self.queue = cl.CommandQueue(cl.Context([device]))
+        self.pool = tools.MemoryPool(tools.ImmediateAllocator(self.queue))
+        self.description = f"{cl.VERSION_TEXT} on {device.name}"
+        least, greatest = self.arrays.minimum, self.arrays.maximum
+        as_numpy = {
+            "abs": abs,
+            "astype": self.arrays.Array.astype,
+            "clip": lambda x, low, high: least(greatest(x, x.dtype.type(low)), x.dtype.type(high)),
+            "conj": self.arrays.Array.conj,
+            "mean": lambda x: self.arrays.sum(x) / x.size,
+            "where": self.arrays.if_positive,
+        }
+        self.xp = SimpleNamespace(**{**vars(math), **vars(self.arrays), **as_numpy})
+
+    def upload(self, host: Any) -> Any:
+        return self.arrays.to_device(self.queue, np.ascontiguousarray(host), allocator=self.pool)
+
+    def download(self, array: Any) -> Any:
+        return array.get()
+
+    def can_express(self, program: Program, hosts: Sequence[Any]) -> bool:
+        """It has no broadcasting, strides or axes. Most give errors, of every kind; a transposed
+        operand gives wrong values."""
+        try:
+            outputs = [self.download(x) for x in program.outputs(self.xp, *map(self.upload, hosts))]
+        except Exception:
+            return False
+        expected = program.outputs(np, *(host.copy() for host in hosts))
+        return all(
+            x.dtype == y.dtype and np.allclose(x, y, rtol=1e-2, atol=1e-4)
+            for x, y in zip(outputs, expected, strict=True)
+        )
+
+    def finish(self, arrays: Sequence[Any]) -> None:
+        self.queue.finish()
+
+
 PEERS: dict[str, Callable[[bool], Library]] = {
     "numpy": lambda use_gpu: NumPy(),
     "torch": PyTorch,
     "jax": Jax,
     "cupy": CuPy,
+    "pyopencl": PyOpenCL,
 }

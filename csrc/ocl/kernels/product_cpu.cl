@@ -2,7 +2,7 @@
  * strides, into the first cache, and runs a few rows of a at a time against it in registers. */
 #define VECTOR PASTE(R, WIDTH)
 #define DEPTH (256 / PARTS)
-#define ROWS (6 / PARTS)
+#define ROWS (SUMS / PARTS)
 
 typedef union {
     VECTOR vector;
