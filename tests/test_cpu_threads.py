@@ -1,5 +1,6 @@
 """The cpu's thread pool and instruction sets, which a process sets up once."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import ndres as nd
 
@@ -35,6 +37,7 @@ def run_python(*arguments, **settings):
 def test_results_repeat_exactly_for_any_thread_count():
     script = """
 results = [x.sum(), x.sum(axis=0), x.T.std(axis=1), nd.exp(x).sum(axis=1), x - x.mean(axis=0)]
+results += [x @ x[:70].T, x @ x[0]]
 print(hashlib.sha256(b"".join(np.asarray(r).tobytes() for r in results)).hexdigest())
 """
     digests = {run_python("-c", PRELUDE + script, NDRES_NUM_THREADS=count) for count in "127"}
@@ -99,3 +102,24 @@ assert np.array_equal(nd.atan2(2, x[0]), np.atan2(np.full_like(host[0], 2), host
 """
     search = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("LD_LIBRARY_PATH")]))
     run_python("-c", PRELUDE + script, LD_LIBRARY_PATH=search)
+
+
+@pytest.mark.parametrize("blas_threads", [2, 7])
+def test_products_that_the_pool_shares_out_are_right_and_leave_blas_as_it_was(blas_threads):
+    rng = np.random.default_rng(0)
+    sides = [
+        (1, 900, 901),
+        (901, 900, 1),
+        (130, 70, 99),
+        (17, 500, 333),
+        (2000, 50, 7),
+        (9, 9999, 9),
+    ]
+    with threadpool_limits(blas_threads, "blas"), nd.NDManager("cpu"):
+        before = threadpool_info()
+        for (m, k, n), batch in itertools.product(sides, [(), (3,), (4,)]):
+            a, b = rng.integers(9, size=(*batch, m, k)), rng.integers(9, size=(n, k)).T
+            for dtype in "float32", "complex128":
+                x, y = nd.array(a, dtype), nd.array(b.T, dtype).T
+                np.testing.assert_array_equal(x @ y, a @ b)
+        assert threadpool_info() == before

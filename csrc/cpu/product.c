@@ -4,28 +4,34 @@
 
 #include "base/host.h"
 #include "base/threads.h"
+#include "cpu/blas.h"
 
 /* In multiplications. */
 #define WORK_WITHOUT_LOCK 200000
 #define WORK_PER_TASK 50000
 #define WORK_FOR_KERNEL 2000
 #define SMALL_MATRIX (64 * 64 * 64) /* BLAS does not use its own threads up to here */
+#define WORK_PER_PART 200000
+#define WORK_PER_READ 8 /* of an operand's element, which is all there is to a thin product */
+#define SIDE_UNIT 16    /* BLAS is slower on what is left over of this */
 
 typedef struct {
     const nd_product *product;
     nd_host_loop loop;
-    /* A line is a row of one result, and a task is consecutive lines. */
+    /* A line is a row of one result, and a task is one band of columns in consecutive lines. */
     int64_t lines, lines_per_task;
+    int64_t bands, band_width;
 } job;
 
 /* Multiplies some lines from `first` on, up to `end` at most, and returns how many. */
-static int64_t multiply_lines(const job *j, int64_t first, int64_t end) {
+static int64_t multiply_lines(const job *j, int64_t first, int64_t end, int64_t column) {
     const nd_product *p = j->product;
     const nd_operand *operands[] = {&p->a, &p->b, &p->c};
     int m = p->ndim - 3, n = p->ndim - 2, k = p->ndim - 1;
     char *starts[3];
     for (int i = 0; i < 3; i++) {
-        starts[i] = (char *)operands[i]->block + operands[i]->offset;
+        starts[i] =
+            (char *)operands[i]->block + operands[i]->offset + column * operands[i]->strides[n];
         int64_t rest = first;
         for (int axis = m; axis >= 0; axis--) {
             starts[i] += rest % p->shape[axis] * operands[i]->strides[axis];
@@ -37,7 +43,8 @@ static int64_t multiply_lines(const job *j, int64_t first, int64_t end) {
     int64_t matrices = 1;
     if (m > 0 && rows == p->shape[m])
         matrices = nd_min((end - first) / rows, p->shape[batch] - first / rows % p->shape[batch]);
-    const intptr_t sizes[] = {matrices, rows, p->shape[k], p->shape[n]};
+    const intptr_t sizes[] = {matrices, rows, p->shape[k],
+                              nd_min(j->band_width, p->shape[n] - column)};
     const intptr_t strides[] = {
         p->a.strides[batch], p->b.strides[batch], p->c.strides[batch],
         p->a.strides[m],     p->a.strides[k],     p->b.strides[k],
@@ -49,9 +56,11 @@ static int64_t multiply_lines(const job *j, int64_t first, int64_t end) {
 
 static void run_task(void *context, int worker, int64_t task) {
     const job *j = context;
+    int64_t column = task % j->bands * j->band_width;
+    task /= j->bands;
     int64_t end = nd_min((task + 1) * j->lines_per_task, j->lines);
     for (int64_t line = task * j->lines_per_task; line < end;)
-        line += multiply_lines(j, line, end);
+        line += multiply_lines(j, line, end, column);
 }
 
 static nd_status multiply_as_kernel(nd_device *device, const nd_product *product) {
@@ -83,6 +92,52 @@ static nd_status multiply_as_kernel(nd_device *device, const nd_product *product
     return nd_cpu_run(device, &kernel);
 }
 
+/* NumPy's loop does half the work for a matrix times its own transpose, if it gets it whole. */
+static bool is_symmetric(const nd_product *p) {
+    int m = p->ndim - 3, n = p->ndim - 2, k = p->ndim - 1;
+    return p->a.block == p->b.block && p->a.offset == p->b.offset && p->shape[m] == p->shape[n] &&
+           p->a.strides[m] == p->b.strides[n] && p->a.strides[k] == p->b.strides[k];
+}
+
+static int64_t part_of(int64_t length, int64_t parts) {
+    return nd_min(length, nd_ceil_div(length, parts * SIDE_UNIT) * SIDE_UNIT);
+}
+
+/* Cuts large matrices into a part for each of BLAS's threads. The cuts do not depend on the pool's
+ * size, since BLAS rounds by the shape that it is given. False if BLAS had better do this itself.
+ */
+static bool cut_for_pool(job *j) {
+    const int64_t *last = j->product->shape + j->product->ndim - 3;
+    int64_t m = last[0], n = last[1], matrices = j->lines / m;
+    int64_t threads = nd_blas_threads(&j->loop);
+    if (threads < 2)
+        return false;
+    if (matrices % threads == 0 || matrices >= 4 * threads) {
+        j->lines_per_task = m;
+        return true;
+    }
+    double work = (double)last[2] * (double)(m * n + WORK_PER_READ * (m + n));
+    int64_t parts =
+        work < (double)threads * WORK_PER_PART ? (int64_t)work / WORK_PER_PART : threads;
+    /* Each part packs its own copies of a's rows and of b's columns, so the squarest is best. */
+    int64_t height = m, width = n;
+    for (int64_t down = parts; down > 0; down--) {
+        int64_t rows = part_of(m, down), columns = part_of(n, parts / down);
+        if (rows * columns + WORK_PER_READ * (rows + columns) <
+            height * width + WORK_PER_READ * (height + width)) {
+            height = rows;
+            width = columns;
+        }
+    }
+    bool too_few = parts > 1 && 2 * nd_ceil_div(m, height) * nd_ceil_div(n, width) <= parts;
+    if (too_few || is_symmetric(j->product))
+        return false;
+    j->lines_per_task = height;
+    j->band_width = width;
+    j->bands = nd_ceil_div(n, width);
+    return true;
+}
+
 nd_status nd_cpu_multiply(nd_device *device, const nd_product *product) {
     nd_dtype dtype = product->c.dtype;
     const int64_t *last = product->shape + product->ndim - 3;
@@ -95,17 +150,24 @@ nd_status nd_cpu_multiply(nd_device *device, const nd_product *product) {
     if (!nd_host.find_loop("matmul", dtype, &j.loop))
         return nd_fail(ND_ERR_TYPE, "NumPy has no matmul loop for dtype %s", nd_dtypes[dtype].name);
 
-    /* BLAS rounds by the shape that it is given, so it always gets whole matrices. */
-    j.lines_per_task = nd_ceil_div(WORK_PER_TASK, line_work);
-    if (nd_dtype_is_inexact(dtype) && (double)last[0] * (double)line_work > SMALL_MATRIX)
-        j.lines_per_task = j.lines;
-    else if (nd_dtype_is_inexact(dtype))
+    bool is_large =
+        nd_dtype_is_inexact(dtype) && (double)last[0] * (double)line_work > SMALL_MATRIX;
+    j.bands = 1;
+    j.band_width = last[1];
+    j.lines_per_task = is_large ? j.lines : nd_ceil_div(WORK_PER_TASK, line_work);
+    if (nd_dtype_is_inexact(dtype))
         j.lines_per_task = nd_ceil_div(j.lines_per_task, last[0]) * last[0];
+    bool holds = is_large && cut_for_pool(&j);
 
+    if (holds)
+        nd_blas_hold();
     bool unlocks = work >= WORK_WITHOUT_LOCK;
     void *token = unlocks ? nd_host.unlock() : NULL;
-    nd_threads_share(nd_threads_count(), nd_ceil_div(j.lines, j.lines_per_task), run_task, &j);
+    int64_t tasks = nd_ceil_div(j.lines, j.lines_per_task) * j.bands;
+    nd_threads_share(nd_threads_count(), tasks, run_task, &j);
     if (unlocks)
         nd_host.lock(token);
+    if (holds)
+        nd_blas_release();
     return ND_OK;
 }
