@@ -11,28 +11,42 @@ _PREFIX = "NDArray("
 _IMPLIED_DTYPES = {np.dtype(kind) for kind in (bool, int, float, complex)}
 
 
+def download(x: NDArray) -> Any:
+    """A view's values, also if it is tracked. The current manager gets temporaries."""
+    if x.device.has_float64 or x.dtype not in (_core.float64, _core.complex128):
+        return _core._constant(x).to_numpy()
+    # Such a device cannot gather doubles, and would send all that lies between them.
+    shape, strides = (*x.shape, x.itemsize // 8), (*x.strides, 8)
+    bits = _core._constant(_core._restride(x, _core.uint64, shape, strides, x._offset))
+    return np.ascontiguousarray(bits.to_numpy()).view(x.dtype)[..., 0]
+
+
+def download_corners(x: NDArray, edge: int, longest: int) -> Any:
+    """Like `download`, with only `edge` elements from each end of an axis past `longest`."""
+    # A long axis becomes two: which end, and the place within that end.
+    shape: list[int] = []
+    strides: list[int] = []
+    for length, stride in zip(x.shape, x.strides, strict=True):
+        if length > longest:
+            shape += [2, edge]
+            strides += [(length - edge) * stride, stride]
+        elif length > 1:
+            shape.append(length)
+            strides.append(stride)
+    corners = download(_core._restride(x, x.dtype, shape, strides, x._offset))
+    return corners.reshape([2 * edge if length > longest else length for length in x.shape])
+
+
 def _shown(x: NDArray) -> tuple[Any, dict[str, Any]]:
     """A NumPy array that prints as `x` would, and the options that make it do so."""
     options = np.get_printoptions()
     edge = options["edgeitems"]
     # In a manager of its own, so that a capped one does not refuse the views.
     with NDManager(x.device):
-        x = _core._constant(x)
         if x.size <= options["threshold"] or edge < 1:
-            return x.to_numpy(), {}
-        # A long axis becomes two: which end, and the place within that end. Each end gets one
-        # element more than is shown, which NumPy then leaves out.
-        shape: list[int] = []
-        strides: list[int] = []
-        for length, stride in zip(x.shape, x.strides, strict=True):
-            if length > 2 * edge + 2:
-                shape += [2, edge + 1]
-                strides += [(length - edge - 1) * stride, stride]
-            elif length > 1:
-                shape.append(length)
-                strides.append(stride)
-        corners = _core._restride(x, x.dtype, shape, strides, x._offset).to_numpy()
-    return corners.reshape([min(length, 2 * edge + 2) for length in x.shape]), {"threshold": 0}
+            return _core._constant(x).to_numpy(), {}
+        # Each end gets one element more than is shown, which NumPy then leaves out.
+        return download_corners(x, edge + 1, 2 * edge + 2), {"threshold": 0}
 
 
 def array_str(x: NDArray) -> str:

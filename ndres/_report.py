@@ -92,24 +92,30 @@ class MemoryReport(NamedTuple):
             "lines": [line._asdict() for line in self.lines],
         }
 
-    def __repr__(self) -> str:
+    def _parts(self) -> Iterator[tuple[Sequence[str], Sequence[Sequence[Any]]] | str]:
+        """What both displays show: tables as fields and rows, and remarks."""
         devices = [(name, *device) for name, device in self.devices.items()]
-        managers = _table(ManagerMemory._fields, self.managers[:MOST_MANAGERS_SHOWN])
+        yield ("device", *DeviceMemory._fields), devices
+        yield ManagerMemory._fields, self.managers[:MOST_MANAGERS_SHOWN]
         if len(self.managers) > MOST_MANAGERS_SHOWN:
-            managers += f"\nand {len(self.managers) - MOST_MANAGERS_SHOWN:,} more"
+            yield f"and {len(self.managers) - MOST_MANAGERS_SHOWN:,} more"
         arrays = [
             (a.array, a.device, a.manager, a.nbytes, a.state + ", exported" * a.exported, a.line)
             for a in self.arrays
         ]
-        parts = [
-            _table(("device", *DeviceMemory._fields), devices),
-            managers,
-            _table(("largest arrays", "device", "manager", "bytes", "state", "line"), arrays),
-            _table(("line", "blocks", "bytes"), self.lines),
-        ]
+        yield ("largest arrays", "device", "manager", "bytes", "state", "line"), arrays
+        yield ("line", "blocks", "bytes"), self.lines
         if self.arrays and not any(array.line for array in self.arrays):
-            parts.append("After ndres.trace_memory(True), new arrays show the line that made them.")
+            yield "After ndres.trace_memory(True), new arrays show the line that made them."
+
+    def __repr__(self) -> str:
+        parts = (part if isinstance(part, str) else _table(*part) for part in self._parts())
         return "\n\n".join(filter(None, parts))
+
+    def _repr_html_(self) -> str:
+        from ndres import _html, _memory_cards
+
+        return _html.page(_memory_cards.report_card(self))
 
 
 def _table(fields: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:

@@ -1,0 +1,226 @@
+"""The `%%ndres` cell magic: a manager around a cell, and a report of what the cell cost.
+
+What the notebook can still reach when the cell ends is kept, however the cell ends. The manager
+closes only after that has succeeded, so a failure or Ctrl-C in between loses nothing.
+"""
+
+import ast
+import builtins
+import contextlib
+import inspect
+import sys
+import time
+from collections.abc import Iterator
+from types import CodeType, ModuleType
+from typing import Any, NamedTuple
+
+from ndres import _core, _html
+from ndres._core import Device, NDManager
+from ndres._html import format_bytes, format_count, format_seconds
+from ndres._timing import finish_earlier_work
+
+_CALL = "get_ipython().run_cell_magic('ndres', "
+_MOST_NAMES = 8
+_COUNTED = {
+    "kernels": "kernel",
+    "blas_calls": "BLAS call",
+    "compiles": "compile",
+    "fallbacks": "fallback",
+}
+_MOVED = {"bytes_to_device": "uploaded", "bytes_to_host": "downloaded"}
+
+
+class CellReport(NamedTuple):
+    """Lines of short facts: one for the cell, and one for each device that it used."""
+
+    summary: list[str]
+    devices: dict[str, list[str]]
+
+    def __repr__(self) -> str:
+        lines = {"%%ndres": self.summary} | self.devices
+        return "\n".join(f"{label}: {', '.join(facts)}" for label, facts in lines.items())
+
+    def _repr_html_(self) -> str:
+        lines = (_html.note(f"{name}: {', '.join(facts)}") for name, facts in self.devices.items())
+        return _html.page(_html.card("%%ndres", self.summary, *lines))
+
+
+class _Meter:
+    """The clock and the devices' counters, from when it is made."""
+
+    def __init__(self) -> None:
+        self.before = {device: _core.stats(device) for device in _core._known_devices()}
+        for device in self.before:
+            _core._take_recent_peak(device)
+        self.start = time.perf_counter()
+
+    def _facts(self, device: Device) -> list[str]:
+        now, before = _core.stats(device), self.before.get(device, {})
+        change = {key: value - before.get(key, 0) for key, value in now.items()}
+        facts = [format_count(change[key], noun) for key, noun in _COUNTED.items() if change[key]]
+        facts += [
+            f"{format_bytes(change[key])} {verb}" for key, verb in _MOVED.items() if change[key]
+        ]
+        peak, growth = _core._take_recent_peak(device), change["live_bytes"]
+        if facts or growth or peak > now["live_bytes"]:
+            live = f"{format_bytes(now['live_bytes'])} live ({'+' * (growth >= 0)}"
+            facts += [f"{live}{format_bytes(growth)})", f"peak {format_bytes(peak)}"]
+        return facts
+
+    def report(self, *facts: str) -> CellReport:
+        seconds = format_seconds(time.perf_counter() - self.start)
+        devices = {device.name: self._facts(device) for device in _core._known_devices()}
+        return CellReport([seconds, *facts], {name: x for name, x in devices.items() if x})
+
+
+def _members(manager: NDManager) -> set[int]:
+    """By identity, since holding a result would have it computed."""
+    return {id(row[0]) for row in manager._census()[1:]}
+
+
+def _attributes_of_types_and_modules(roots: list[Any]) -> Iterator[Any]:
+    """Of those among the roots, and of the roots' own types. keep() does not look into either."""
+    holders: dict[int, Any] = {}
+    for root in roots:
+        if issubclass(type(root), ModuleType) and root is not builtins:
+            holders[id(root)] = root
+        for kind in (root if issubclass(type(root), type) else type(root)).__mro__:
+            holders[id(kind)] = kind
+    for holder in holders.values():
+        # `__builtins__` leads to the shell, and from there to nearly everything.
+        yield from (x for name, x in list(vars(holder).items()) if name != "__builtins__")
+
+
+def _keep_reachable(shell: Any, manager: NDManager, shown: list[Any], imported: set[str]) -> str:
+    """Returns words for what was kept."""
+    members = _members(manager)
+    names = {
+        name: value
+        for name, value in list(shell.user_ns.items())
+        if name not in shell.user_ns_hidden or shell.user_ns_hidden[name] is not value
+    }
+    roots = [*shown, *names.values()]
+    if members <= set(map(id, roots)):
+        # The usual case, which spares a walk through all of the notebook's data.
+        roots = [root for root in roots if id(root) in members]
+    else:
+        roots += [sys.modules.get(name) for name in imported]
+        roots += [*_attributes_of_types_and_modules(roots), shell.user_ns.get("Out")]
+    manager.keep(roots)
+    kept = members - _members(manager)
+    direct = [name for name, value in names.items() if id(value) in kept]
+    del direct[_MOST_NAMES:]
+    others = len(kept) - len({id(names[name]) for name in direct})
+    if not direct:
+        return f"kept {format_count(others, 'resource') if others else 'nothing'}"
+    return f"kept {', '.join(direct)}" + f" and {others:,} more" * (others > 0)
+
+
+@contextlib.contextmanager
+def _scope(shell: Any, device: Device | None) -> Iterator[list[Any]]:
+    """Gives a list for the cell's value."""
+    __tracebackhide__ = True
+    from IPython.display import display
+
+    finish_earlier_work()
+    modules = set(sys.modules)
+    shown: list[Any] = []
+    manager = NDManager(device, name=f"cell {shell.displayhook.prompt_count}")
+    meter = _Meter()
+    try:
+        with manager.use():
+            yield shown
+    finally:
+        paused = time.perf_counter()
+        kept = "kept nothing"
+        if not manager.closed:
+            kept = _keep_reachable(shell, manager, shown, set(sys.modules) - modules)
+        released = manager.live_bytes
+        meter.start += time.perf_counter() - paused
+        manager.close()
+    _core.sync()
+    facts = [kept, f"released {format_bytes(released)}"] if released else [kept]
+    display(meter.report(*facts))  # type: ignore[no-untyped-call]
+
+
+def _compile(shell: Any, line: str, cell: str) -> tuple[CodeType, CodeType]:
+    """The statements, and the expression at the end or else None."""
+    __tracebackhide__ = True
+    # With the first line and any blank ones, so that a traceback has the cell's line numbers.
+    blank = cell[: len(cell) - len(cell.lstrip())].count("\n")
+    source = f"# %%ndres {line}\n" + "\n" * blank + shell.transform_cell(cell)
+    name = shell.compile.cache(source, shell.displayhook.prompt_count, raw_code=source)
+    tree = shell.transform_ast(shell.compile.ast_parse(source, filename=name))
+    last = ast.parse("None", mode="eval")
+    if tree.body and isinstance(tree.body[-1], ast.Expr):
+        is_quiet = shell.displayhook.semicolon_at_end_of_expression(source)
+        last = last if is_quiet else ast.Expression(tree.body.pop().value)
+    with shell.compile.extra_flags(ast.PyCF_ALLOW_TOP_LEVEL_AWAIT if shell.autoawait else 0):
+        return shell.compile(tree, name, "exec"), shell.compile(last, name, "eval")
+
+
+def _awaits(code: CodeType) -> bool:
+    return bool(code.co_flags & inspect.CO_COROUTINE)
+
+
+async def _run_awaiting(shell: Any, device: Device | None, codes: tuple[CodeType, ...]) -> Any:
+    __tracebackhide__ = True
+    with _scope(shell, device) as shown:
+        for code in codes:
+            value = eval(code, shell.user_global_ns, shell.user_ns)
+            shown[:] = [await value if _awaits(code) else value]
+    return shown[0]
+
+
+class _AwaitCells:
+    """A magic cannot await, so a cell that does gets a coroutine from it, and awaits that."""
+
+    def __init__(self, shell: Any) -> None:
+        self.shell = shell
+
+    def __call__(self, lines: list[str]) -> list[str]:
+        if len(lines) != 1 or not lines[0].startswith(_CALL):
+            return lines
+        try:
+            _, _, cell = ast.literal_eval(lines[0].partition("run_cell_magic")[2])
+        except (SyntaxError, ValueError):  # the user wrote the call
+            return lines
+        body = self.shell.transform_cell(cell)
+        awaits = self.shell.should_run_async(cell, transformed_cell=body)
+        return [f"await {lines[0]}"] if awaits else lines
+
+
+def install(shell: Any) -> None:
+    from IPython.core.error import UsageError
+
+    def ndres(line: str, cell: str) -> Any:
+        """Run the cell in a manager, keep what the notebook can still reach, and report.
+
+        Usage: %%ndres [device]
+
+        New arrays go to the device. The report has the time, with all pending work done, and
+        each device's kernels, transfers and memory.
+        """
+        __tracebackhide__ = True
+        name = line.partition("#")[0].strip().strip("'\"")
+        try:
+            device = Device(name) if name else None
+        except ValueError as error:
+            raise UsageError(f"%%ndres takes a device or nothing: {error}") from None
+        codes = _compile(shell, line, cell)
+        if any(map(_awaits, codes)):
+            return _run_awaiting(shell, device, codes)
+        with _scope(shell, device) as shown:
+            for code in codes:
+                shown[:] = [eval(code, shell.user_global_ns, shell.user_ns)]
+        return shown[0]
+
+    uninstall(shell)
+    shell.register_magic_function(ndres, "cell")
+    shell.input_transformers_post.append(_AwaitCells(shell))
+
+
+def uninstall(shell: Any) -> None:
+    shell.magics_manager.magics["cell"].pop("ndres", None)
+    transformers = shell.input_transformers_post
+    transformers[:] = [x for x in transformers if not isinstance(x, _AwaitCells)]
