@@ -181,6 +181,10 @@ def array_equal(a1: Operand, a2: Operand, /, equal_nan: bool = False) -> bool:
         if isinstance(a1, NDArray) and isinstance(a2, NDArray):
             raise
         return False
+    return _same_values(x, y, equal_nan)
+
+
+def _same_values(x: NDArray, y: NDArray, equal_nan: bool) -> bool:
     if x.shape != y.shape:
         return False
     return bool(((x == y) | _core.isnan(x) & _core.isnan(y) if equal_nan else x == y).all())
@@ -191,4 +195,4 @@ def content_equals(a: Operand, b: Operand, /) -> bool:
     if (found := _strings.compare_whole(a, b)) is not None:
         return found
     x, y = as_arrays(a, b)
-    return x.dtype == y.dtype and array_equal(x, y)
+    return x.dtype is y.dtype and _same_values(x, y, False)
