@@ -11,9 +11,9 @@ TIDY_FLAGS = -std=gnu11 -Wall -Wextra -Wno-unused-parameter -fno-caret-diagnosti
     -isystem "$(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')" \
     -isystem "$(shell $(BIN)/python -c 'import numpy; print(numpy.get_include())')"
 
-.PHONY: demo bench test lint opencl clean
+.PHONY: demo bench tune gpu test lint opencl clean
 
-demo bench: .venv/built
+demo bench tune gpu: .venv/built
 	$(BIN)/python -m ndres $@ $(ARGS)
 
 test: opencl .venv/built

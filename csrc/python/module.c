@@ -110,7 +110,7 @@ PyMODINIT_FUNC PyInit__core(void) {
         ndpy_creation_init,   ndpy_ranges_init,  ndpy_ufuncs_init,      ndpy_composites_init,
         ndpy_reductions_init, ndpy_views_init,   ndpy_concatenate_init, ndpy_matmul_init,
         ndpy_dispatch_init,   ndpy_support_init, ndpy_routines_init,    ndpy_arguments_init,
-        ndpy_sparse_init,     ndpy_random_init,  ndpy_gradients_init,
+        ndpy_sparse_init,     ndpy_random_init,  ndpy_gradients_init,   ndpy_tuning_init,
     };
     if (PyArray_ImportNumPyAPI() < 0)
         return NULL;

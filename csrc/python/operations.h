@@ -21,6 +21,7 @@ int ndpy_support_init(PyObject *module);
 int ndpy_routines_init(PyObject *module);
 int ndpy_sparse_init(PyObject *module);
 int ndpy_random_init(PyObject *module);
+int ndpy_tuning_init(PyObject *module);
 int ndpy_hooks_init(void);
 
 /* operands.c */

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 import ndres as nd
-from ndres._cli import bench, demo, info
+from ndres._cli import bench, demo, gpu, info, tune
 from ndres._cli.output import CommandError
 
 
@@ -13,7 +13,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0, or 1 after a wrong result, or 2 if the command could not run."""
     parser = argparse.ArgumentParser(prog="python -m ndres", description=nd.__doc__)
     commands = parser.add_subparsers(required=True, dest="command")
-    for name, module in {"info": info, "demo": demo, "bench": bench}.items():
+    modules = {"info": info, "demo": demo, "bench": bench, "tune": tune, "gpu": gpu}
+    for name, module in modules.items():
         description = module.__doc__ or ""
         command = commands.add_parser(
             name, help=description.partition("\n")[0], description=description

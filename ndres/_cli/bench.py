@@ -1,4 +1,4 @@
-"""Time array programs beside NumPy, PyTorch, JAX and CuPy, and check the results.
+"""Time array programs beside NumPy, PyTorch, JAX, CuPy and PyOpenCL, and check the results.
 
 The exit status is 1 if a result is wrong.
 """
@@ -14,7 +14,17 @@ from statistics import geometric_mean
 import numpy as np
 
 import ndres as nd
-from ndres._cli import draws, embedding, files, gradients, overheads, sparse, sweep
+from ndres._cli import (
+    draws,
+    embedding,
+    files,
+    gradients,
+    overheads,
+    products,
+    sparse,
+    sweep,
+    transfers,
+)
 from ndres._cli.field_programs import FIELD_PROGRAMS
 from ndres._cli.info import find_device
 from ndres._cli.libraries import OPERANDS, PEERS, Library, Ndres
@@ -25,6 +35,8 @@ from ndres._cli.programs import PROGRAMS
 # Parts that time one feature beside its peers, and return the cases with a wrong result.
 FEATURES: dict[str, Callable[[Ndres, list[Library], float], list[str]]] = {
     "gradients": gradients.run,
+    "products": products.run,
+    "transfers": transfers.run,
     "random": draws.run,
     "sparse": sparse.run,
     "files": files.run,
@@ -37,6 +49,7 @@ SMALLEST_SIZE = 16
 SMALLEST_PROGRAM_SIZE = 1000
 SETS = {"first": PROGRAMS, "second": FIELD_PROGRAMS}
 RIVALS = {"numpy": "NumPy", "best": "the fastest peer"}
+SUMMARIES = RIVALS | {"pyopencl": "PyOpenCL, on what it can express"}
 
 # The error allowed, over the largest value of an output. Peers get more, since some add up long
 # columns in order: their check is there to show that they did the same work.
@@ -114,8 +127,9 @@ class Comparison:
             if result.error > TOLERANCE[self.dtype] * (PEER_SLACK if name in self.peers else 1)
         ]
 
-    def cells(self, with_first_run: bool) -> list[str]:
-        cells = [format_seconds(m.best_seconds) for m in (self.ours, *self.peers.values())]
+    def cells(self, peers: list[Library], with_first_run: bool) -> list[str]:
+        results = [self.ours, *(self.peers.get(peer.name) for peer in peers)]
+        cells = [format_seconds(m.best_seconds) if m else "-" for m in results]
         cells += [f"{ratio:.2f}x" if ratio else "-" for ratio in map(self.speed_up, RIVALS)]
         numpy_peak = self.peers["numpy"].peak_bytes if "numpy" in self.peers else None
         cells += [f"{format_bytes(self.ours.moved_bytes / self.ours.best_seconds)}/s"]
@@ -133,13 +147,14 @@ def compare(
     expected = reference_outputs(program, hosts)
     compiles = nd.stats(ndres.device)["compiles"]
     ours = measure(ndres, program, hosts, expected, seconds)
-    theirs = {peer.name: measure(peer, program, hosts, expected, seconds) for peer in peers}
+    able = [peer for peer in peers if peer.can_express(program, hosts)]
+    theirs = {peer.name: measure(peer, program, hosts, expected, seconds) for peer in able}
     built = nd.stats(ndres.device)["compiles"] - compiles
     return Comparison(name, f"{name}, {dtype}, {size:,}", dtype, ours, theirs, built)
 
 
 def summarise(comparisons: list[Comparison]) -> None:
-    for rival, title in RIVALS.items():
+    for rival, title in SUMMARIES.items():
         ratios = [(ratio, c.label) for c in comparisons if (ratio := c.speed_up(rival))]
         if ratios:
             mean = geometric_mean(ratio for ratio, _ in ratios)
@@ -163,7 +178,7 @@ def time_programs(ndres: Ndres, peers: list[Library], options: argparse.Namespac
         table = Table({**columns, "": 0})
         for name in names:
             comparisons.append(compare(ndres, peers, name, dtype, size, options.seconds))
-            table.row(name, *comparisons[-1].cells(with_first_run=on_opencl))
+            table.row(name, *comparisons[-1].cells(peers, with_first_run=on_opencl))
         summarise(comparisons[-len(names) :])
     if peers and len(comparisons) > len(names):
         print("\nAll dtypes and sizes")
