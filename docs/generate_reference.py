@@ -22,6 +22,7 @@ TOPICS = {
     "_report trace_memory trim",
     "Dtypes": "_dtypes",
     "Files": "_files",
+    "Notebooks": "_notebook",
     "Creation": "_creation _dlpack array asarray astype copy empty empty_like zeros zeros_like "
     "ones ones_like full full_like arange linspace eye",
     "Views and shapes": "_shapes reshape ravel transpose permute_dims swapaxes moveaxis squeeze "
@@ -39,7 +40,7 @@ TOPICS = {
     "Dropout": "random",
     "Gradients": "_gradients stop_gradient",
 }
-WITHOUT_WORK = ("Files", "Devices and memory", "Dtypes")
+WITHOUT_WORK = ("Files", "Notebooks", "Devices and memory", "Dtypes")
 SUBMODULES = (nd.linalg, nd.fft, nd.special, nd.random, nd.sparse)
 CLASSES = (
     nd.NDArray,

@@ -31,6 +31,7 @@ from ndres._gradients import *
 from ndres._histograms import *
 from ndres._joining import *
 from ndres._normalizing import *
+from ndres._notebook import *
 from ndres._products import *
 from ndres._report import *
 from ndres._resources import NDList as NDList

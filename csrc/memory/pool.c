@@ -14,6 +14,7 @@
 typedef struct nd_pool {
     int64_t limit;
     int64_t used, most_used; /* whole blocks, where stats.live_bytes counts what was asked for */
+    int64_t recent_peak;     /* of stats.live_bytes */
     nd_shelf cache;
 } nd_pool;
 
@@ -66,6 +67,15 @@ static nd_status allocate(nd_device *device, int64_t asked, int64_t bytes, void 
 void nd_pool_recount(nd_device *device, int64_t before, int64_t after) {
     device->stats.live_bytes += after - before;
     device->stats.peak_bytes = nd_max(device->stats.peak_bytes, device->stats.live_bytes);
+    device->pool->recent_peak = nd_max(device->pool->recent_peak, device->stats.live_bytes);
+}
+
+int64_t nd_pool_take_recent_peak(nd_device *device) {
+    if (!device->pool)
+        return 0;
+    int64_t peak = device->pool->recent_peak;
+    device->pool->recent_peak = device->stats.live_bytes;
+    return peak;
 }
 
 nd_status nd_pool_take(nd_device *device, int64_t bytes, void **block) {

@@ -19,6 +19,10 @@ void nd_pool_give(nd_device *device, void *block, int64_t bytes);
 /* Counts a block that was taken with `before` bytes as taken with `after`, of the same class. */
 void nd_pool_recount(nd_device *device, int64_t before, int64_t after);
 
+/* The most bytes that were live since the last call. `peak_bytes` and the cache stay as they are.
+ */
+int64_t nd_pool_take_recent_peak(nd_device *device);
+
 /* Releases every cached block, and starts `peak_bytes` again from what is live. */
 void nd_pool_trim(nd_device *device);
 

@@ -114,6 +114,10 @@ static int append_row(const finding *found, void *rows) {
     return result;
 }
 
+static PyObject *manager_rows(PyObject *self, PyObject *unused) {
+    return collect(self, append_row);
+}
+
 static PyObject *manager_dump(PyObject *self, PyObject *unused) {
     PyObject *rows = collect(self, append_row);
     PyObject *text = rows ? ndpy_call_python("ndres._report", "format_tree", &rows, 1, NULL) : NULL;
@@ -241,6 +245,7 @@ static PyMethodDef methods[] = {
      "resource_arrays($self, /)\n--\n\nThe same as arrays()."},
     {"dump", manager_dump, METH_NOARGS,
      "dump($self, /)\n--\n\nWhat it holds, as the text of a tree with bytes."},
+    {"_census", manager_rows, METH_NOARGS, NULL},
     {"_reserved_on", manager_reserved_on, METH_O, NULL},
     {0},
 };

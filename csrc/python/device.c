@@ -254,6 +254,11 @@ static PyObject *trim(PyObject *module, NDPY_PARAMETERS) {
     Py_RETURN_NONE;
 }
 
+static PyObject *take_recent_peak(PyObject *module, PyObject *name) {
+    nd_device *device = ndpy_parse_device(name);
+    return device ? PyLong_FromLongLong(nd_pool_take_recent_peak(device)) : NULL;
+}
+
 static PyObject *opencl_problem(PyObject *module, PyObject *unused) {
     return decode(nd_device_opencl_problem());
 }
@@ -280,6 +285,7 @@ static PyMethodDef functions[] = {
                   "trim(device=None)\n--\n\n"
                   "Give a device's cached blocks back to the system, and restart `peak_bytes`."),
     {"_known_devices", list_known_devices, METH_NOARGS, NULL},
+    {"_take_recent_peak", take_recent_peak, METH_O, NULL},
     {"_opencl_problem", opencl_problem, METH_NOARGS, NULL},
     {"_clblast_problem", clblast_problem, METH_NOARGS, NULL},
     {0},
