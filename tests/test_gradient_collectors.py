@@ -222,6 +222,7 @@ def test_change_that_the_collector_did_not_see_raises(cpu):
 
 
 LEAVING = """
+y.view("int64").copy(); y.view("uint8")[[0]]
 np.asarray(y); np.array(y); y.to_numpy(); y.tolist(); y.tobytes(); np.from_dlpack(y, device="cpu")
 y.buffer.to_numpy(); pickle.dumps(y); nd.array([y[0], y[1]]); np.ones(2).__iadd__(y); np.gradient(y)
 np.copyto(np.ones(2), y); y.view("int64").to_numpy(); nd.linalg.svd(y[None]); nd.fft.fft(y); y * 1j
@@ -477,7 +478,7 @@ def test_loop_in_a_workspace_stops_allocating(cpu):
     x, workspace, allocations = marked(np.ones((100, 100))), nd.Workspace(), []
     for _ in range(8):
         with workspace:
-            backward_of(lambda: nd.tanh(x @ x).sum())
+            backward_of(lambda w: nd.tanh(w @ w).sum(), x)
             x -= 0.01 * x.grad
         allocations.append(nd.stats()["allocations"])
     assert len(set(allocations[4:])) == 1

@@ -90,15 +90,18 @@ static nd_status find_sources(nd_collector *collector, const event *e, const nd_
         if (call->kind == ND_STEP_COPY && view->dtype == out->dtype && is_foreign(out->storage) &&
             nd_collector_follows(collector, view->storage, view))
             return fail_export(); /* of its bytes, too */
+        /* Integers made from a float's bits could become floats again, so those are refused too. */
         bool is_condition = call->kind == ND_STEP_APPLY &&
                             nd_op_argument_dtype(call->code, call->dtype, i) == ND_BOOL;
-        if (is_condition || !nd_dtype_is_inexact(view->dtype) || !gives_floats(call, out))
+        bool is_float = nd_dtype_is_inexact(view->dtype);
+        if (is_float && (is_condition || !gives_floats(call, out)))
             continue;
         /* A gather reads beyond its view. */
-        bool displaced = call->kind == ND_STEP_GATHER;
+        bool displaced = call->kind == ND_STEP_GATHER && i == 0;
         ND_TRY(nd_collector_source(collector, view->storage, displaced ? NULL : view, &sources[i]));
-        if (displaced && sources[i] && sources[i]->out.place.dtype != view->dtype)
-            return nd_fail(ND_ERR_GRADIENT, "there is no gradient rule for a change of dtype");
+        if (sources[i] && sources[i]->out.place.dtype != view->dtype)
+            return nd_fail_retyped(sources[i]->out.place.dtype, view->dtype);
+        sources[i] = is_float ? sources[i] : NULL;
         *tracked |= (unsigned)(sources[i] != NULL) << i;
     }
     if (!*tracked)

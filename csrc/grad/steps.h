@@ -114,6 +114,8 @@ bool nd_storage_is_marked(const nd_storage *storage, const nd_view *view);
 bool nd_collector_follows(const nd_collector *collector, const nd_storage *storage,
                           const nd_view *view);
 
+nd_status nd_fail_retyped(nd_dtype own, nd_dtype other);
+
 /* The step that a storage is at, or NULL unless the collector follows it. `view` may be NULL. */
 nd_status nd_collector_source(nd_collector *collector, nd_storage *storage, const nd_view *view,
                               nd_step **result);

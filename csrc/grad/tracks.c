@@ -103,7 +103,7 @@ nd_status nd_collector_watch(nd_collector *collector, const nd_view *view) {
     return add_leaf(collector, view->storage, view->dtype);
 }
 
-static nd_status fail_retyped(nd_dtype own, nd_dtype other) {
+nd_status nd_fail_retyped(nd_dtype own, nd_dtype other) {
     return nd_fail(ND_ERR_GRADIENT, "there is no gradient rule for seeing a tracked %s array as %s",
                    nd_dtypes[own].name, nd_dtypes[other].name);
 }
@@ -123,12 +123,12 @@ nd_status nd_collector_source(nd_collector *collector, nd_storage *storage, cons
                        "a tracked array was changed or exported outside its GradientCollector, so "
                        "the gradient of its values is not known");
     if (mark && computed && mark->view->dtype != track->step->out.place.dtype)
-        return fail_retyped(track->step->out.place.dtype, mark->view->dtype);
+        return nd_fail_retyped(track->step->out.place.dtype, mark->view->dtype);
     if (mark && !(track && track->leaf))
         ND_TRY(add_leaf(collector, storage, mark->view->dtype));
     *result = nd_track_find(collector, storage)->step;
     if (*result && view && view->dtype != (*result)->out.place.dtype)
-        return fail_retyped((*result)->out.place.dtype, view->dtype);
+        return nd_fail_retyped((*result)->out.place.dtype, view->dtype);
     return ND_OK;
 }
 
