@@ -68,7 +68,8 @@ class _Waiting(ast.NodeTransformer):
         return node
 
     def visit_Expr(self, node: ast.Expr) -> ast.Expr:
-        if not any(isinstance(part, ast.Name) and part.id == _SYNC for part in ast.walk(node)):
+        waits = any(isinstance(part, ast.Name) and part.id == _SYNC for part in ast.walk(node))
+        if not waits and not isinstance(node.value, ast.Constant):  # which may be a docstring
             node.value = _call(_COMPUTE, node.value)
         return node
 
