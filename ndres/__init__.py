@@ -11,7 +11,7 @@ from typing import Any as _Any
 
 import numpy as _np
 
-from ndres import _core, _ufunc_methods  # noqa: F401
+from ndres import _clients, _core, _ufunc_methods  # noqa: F401
 from ndres import compression as compression
 from ndres import fft as fft
 from ndres import linalg as linalg

@@ -471,7 +471,7 @@ class DataBuffer(NDResource):
 
 @final
 class NDArray(NDResource):
-    __hash__: ClassVar[None]  # type: ignore[assignment]
+    def __hash__(self) -> int: ...
     @classmethod
     def from_buffer(
         cls,

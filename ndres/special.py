@@ -1,14 +1,22 @@
-"""The special functions that ndres has, under SciPy's names and defaults."""
+"""Special functions, under SciPy's names and defaults. Other names are SciPy's own, on the host."""
 
-from ndres import _core, _gradient_rules, _normalizing
+from typing import Any
+
+from ndres import _core, _gradient_rules, _normalizing, _special
 from ndres._core import NDArray, erf, erfc, gammaln
 from ndres._elementwise import erfinv, xlogy
 from ndres._normalizing import logsumexp
+from ndres._special import entr, logit, ndtr, rel_entr
 from ndres._support import Axes, Operand, as_inexact, as_real, cast, widened
 
 __all__ = [
-    "erf", "erfc", "erfinv", "expit", "gammaln", "log_softmax", "logsumexp", "softmax", "xlogy",
+    "entr", "erf", "erfc", "erfinv", "expit", "gammaln", "log_softmax", "logit", "logsumexp",
+    "ndtr", "rel_entr", "softmax", "xlogy",
 ]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    return _special.lend(name)
 
 
 def expit(x: Operand, /) -> NDArray:

@@ -146,6 +146,20 @@ int ndpy_array_check_writable(ndpy_array *array) {
     return -1;
 }
 
+/* A scalar hashes as the number that it equals. pandas takes a failed hash for "no match". */
+static Py_hash_t hash(PyObject *self) {
+    if (!ndpy_flags_scalar(((ndpy_array *)self)->flags))
+        return PyObject_HashNotImplemented(self);
+    PyObject *number = ndpy_array_item((ndpy_array *)self);
+    PyObject *same = number ? PyObject_RichCompare(number, number, Py_EQ) : NULL;
+    Py_hash_t code = -1;
+    if (same) /* a NaN goes by identity, and `number` is a new object each time */
+        code = same == Py_True ? PyObject_Hash(number) : PyBaseObject_Type.tp_hash(self);
+    Py_XDECREF(same);
+    Py_XDECREF(number);
+    return code;
+}
+
 static const nd_view *view_of(PyObject *self) {
     return &((ndpy_array *)self)->view;
 }
@@ -230,7 +244,7 @@ PyTypeObject ndpy_ArrayType = {
     .tp_dealloc = dealloc,
     .tp_repr = represent,
     .tp_str = to_string,
-    .tp_hash = PyObject_HashNotImplemented,
+    .tp_hash = hash,
     .tp_richcompare = ndpy_array_compare,
     .tp_iter = iterate,
     .tp_as_number = &ndpy_array_number,

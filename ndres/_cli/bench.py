@@ -17,6 +17,7 @@ import ndres as nd
 from ndres._cli import (
     draws,
     embedding,
+    estimators,
     files,
     gradients,
     overheads,
@@ -41,6 +42,7 @@ FEATURES: dict[str, Callable[[Ndres, list[Library], float], list[str]]] = {
     "sparse": sparse.run,
     "files": files.run,
     "embedding": embedding.run,
+    "sklearn": estimators.run,
 }
 PARTS = ["programs", "small", "copy", "sweep", *FEATURES]
 DEFAULT_PARTS = ["programs", "small", "copy"]

@@ -72,6 +72,7 @@ content_equals(x, y) <> array_equal(x, y)
 complex(x, y) <> x + 1j * y
 erf(x) <> special.erf(x); erfc(x) <> special.erfc(x); erfinv(x) <> special.erfinv(x)
 gammaln(wide) <> special.gammaln(wide); xlogy(x, y) <> special.xlogy(x, y); special.expit(x)
+special.ndtr(x); special.logit(x); special.entr(x); special.rel_entr(x, y)
 add.reduce(m); bitwise_xor.reduce(i); maximum.accumulate(x); add.outer(v, v); add.at(x, i, y)
 
 array(x); asarray(x); copy(x); astype(wide, int32); ascontiguousarray(m.T)
