@@ -3,6 +3,7 @@
 #include "python/operations.h"
 
 #include "model/scalar.h"
+#include "python/gradients.h"
 
 /* One call: what is reduced, and where the result goes. */
 typedef struct {
@@ -182,6 +183,8 @@ static PyObject *spread(const char *name, bool root, ndpy_array *self, NDPY_PARA
     if (values[3] && values[5])
         return PyErr_Format(PyExc_ValueError, "%s() takes ddof or correction, not both", name);
     PyObject *given = values[3] ? values[3] : values[5];
+    if (given && ndpy_refuse_tracked(given, name) < 0)
+        return NULL;
     double correction = given ? PyFloat_AsDouble(given) : 0;
     request r = {name, self, .out = values[2]};
     if (PyErr_Occurred() || read_average_dtype(self, values[1], &dtype) < 0 ||
