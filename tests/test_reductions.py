@@ -143,3 +143,12 @@ def test_matmul_writes_in_place_and_takes_numpy_operands(cpu):
         v=sample(3),
         whole=sample((3, 3), "int32"),
     )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+def test_a_sum_of_negative_zeros_is_zero(device, dtype):
+    shapes = [(1, 5), (40, 3), (5000, 9), (9, 5000)] if device == nd.Device("cpu") else [(1, 5)]
+    for shape in shapes:
+        zeros = nd.array(-np.zeros(shape, dtype))
+        for axis in None, 0, 1:
+            assert not any(zeros.sum(axis).tobytes())

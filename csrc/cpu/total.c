@@ -65,7 +65,10 @@ void nd_total_add(const nd_program *program, const nd_total *total, char *state,
         return;
     }
     if (starts && !total->yields_position && count == lanes) {
-        memcpy(state, in, count * total->size);
+        if (total->pairwise) /* adding the identity turns -0 into 0 */
+            total->combine(count, state, in, &total->identity, NULL, 2);
+        else
+            memcpy(state, in, count * total->size);
         return;
     }
     if (starts)

@@ -52,8 +52,14 @@ static inline bool lines_up(const nd_view *view, int64_t count, const nd_view *o
            nd_dims_equal(view->ndim, view->shape, out->shape + (out->ndim - view->ndim));
 }
 
+/* Whether the view has one element, perhaps repeated, and can be broadcast to `out`. */
 static inline bool is_single(const nd_view *view, const nd_view *out) {
-    return view->ndim <= out->ndim && nd_view_size(view) == 1;
+    int added = out->ndim - view->ndim;
+    for (int axis = 0; added >= 0 && axis < view->ndim; axis++)
+        if (view->shape[axis] != 1 &&
+            (view->strides[axis] != 0 || view->shape[axis] != out->shape[added + axis]))
+            return false;
+    return added >= 0;
 }
 
 static inline bool collides(const char *from, int64_t bytes, const nd_view *out, int64_t count) {
@@ -113,17 +119,6 @@ bool nd_quick_draw(nd_draw draw, nd_dtype dtype, const nd_input *inputs, const n
     return to;
 }
 
-bool nd_quick_copy(const nd_view *from, const nd_view *to) {
-    int64_t count = small_target(to);
-    const char *source = ready(from);
-    if (!count || !source || from->dtype != to->dtype || !lines_up(from, count, to))
-        return false;
-    char *target = begin_write(to);
-    if (target)
-        memmove(target, source, count * nd_dtype_size(to->dtype));
-    return target;
-}
-
 static void fill(char *to, int64_t count, const nd_scalar *value, int size) {
     int64_t bytes = count * size;
     if (memcmp(value->bytes, value->bytes + 1, size - 1) == 0) {
@@ -133,6 +128,24 @@ static void fill(char *to, int64_t count, const nd_scalar *value, int size) {
     memcpy(to, value, size);
     for (int64_t filled = size; filled < bytes; filled *= 2)
         memcpy(to + filled, to, nd_min(filled, bytes - filled));
+}
+
+bool nd_quick_copy(const nd_view *from, const nd_view *to) {
+    int64_t count = small_target(to);
+    const char *source = ready(from);
+    if (!count || !source || from->dtype != to->dtype)
+        return false;
+    if (!lines_up(from, count, to)) {
+        if (!is_single(from, to))
+            return false;
+        nd_scalar value;
+        memcpy(&value, source, nd_dtype_size(from->dtype));
+        return nd_quick_fill(value, to);
+    }
+    char *target = begin_write(to);
+    if (target)
+        memmove(target, source, count * nd_dtype_size(to->dtype));
+    return target;
 }
 
 bool nd_quick_fill(nd_scalar value, const nd_view *out) {

@@ -293,9 +293,11 @@ nd_status nd_engine_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view
     if (reduction == ND_REDUCE_SUM && in->dtype == ND_BOOL && dtype == ND_INT64 && row <= INT32_MAX)
         dtype =
             row <= UINT16_MAX && in->storage && in->storage->device->is_host ? ND_UINT16 : ND_INT32;
-    nd_input input = {.view = in};
-    call what = {ND_WORK_REDUCE, reduction, dtype, 1, &input, NULL, in, axes, NULL};
-    if (row == 1)
+    nd_input inputs[] = {{.view = in}, {.view = NULL}};
+    call what = {ND_WORK_REDUCE, reduction, dtype, 1, inputs, NULL, in, axes, NULL};
+    if (row == 1 && reduction == ND_REDUCE_SUM && nd_dtype_is_inexact(dtype)) /* 0 + -0 is 0 */
+        what = (call){ND_WORK_APPLY, ND_OP_ADD, dtype, 2, inputs, NULL, in, axes, NULL};
+    else if (row == 1)
         what.work = ND_WORK_COPY;
     return hold_and_record(what, out);
 }

@@ -2,7 +2,8 @@
  *
  * A row is first combined into one bundle of lanes, and the bundles of many rows are then narrowed
  * together, so short rows vectorise too. No partial sum takes more than about twenty terms in
- * sequence, which keeps the error within the bound of kernel.h. */
+ * sequence, which keeps the error within the bound of kernel.h. A sum has +0 among its terms, as
+ * NumPy's has, and so is never -0. */
 
 #define BUNDLE_BYTES (VECTOR_BYTES < 32 ? VECTOR_BYTES : 32)
 #define LANES ((int)(BUNDLE_BYTES / sizeof(T)))
@@ -25,7 +26,7 @@ INLINE T F(combine)(nd_opcode op, T a, T b) {
 INLINE void F(fold_in_order)(nd_opcode op, int64_t height, int64_t width, T *out, const T *in) {
     INDEPENDENT
     for (int64_t row = 0; row < height; row++) {
-        T total = in[row * width];
+        T total = op == ND_OP_ADD ? F(combine)(op, 0, in[row * width]) : in[row * width];
         for (int64_t i = 1; i < width; i++)
             total = F(combine)(op, total, in[row * width + i]);
         out[row] = total;
@@ -97,7 +98,7 @@ INLINE void F(bundle_rows)(nd_opcode op, int64_t width, F(bundle) * totals, cons
 
 /* A row shorter than a bundle, with something to read after it. */
 INLINE F(bundle) F(bundle_short_row)(nd_opcode op, int64_t width, const T *row) {
-    T neutral = op == ND_OP_ADD ? K(-0.0) : op == ND_OP_MULTIPLY ? 1 : row[0];
+    T neutral = op == ND_OP_ADD ? 0 : op == ND_OP_MULTIPLY ? 1 : row[0];
     return F(select)(*(const F(bundle) *)F(ramp) < (T)width, *(const F(bundle) *)row,
                      neutral - (F(bundle)){0});
 }
@@ -137,6 +138,8 @@ INLINE int64_t F(fold_together)(nd_opcode op, int64_t height, int64_t width, T *
         for (int left = LANES / 2; left > 0; left /= 2)
             for (int i = 0; i < left; i++)
                 bundles[i] = F(narrow)(op, bundles[2 * i], bundles[2 * i + 1], left == 1);
+        if (op == ND_OP_ADD)
+            bundles[0] += 0;
         *(F(bundle) *)(out + done) = bundles[0];
     }
     return done;
@@ -152,7 +155,7 @@ INLINE void F(fold_wide)(nd_opcode op, int64_t height, int64_t width, T *out, co
         F(bundle) total = F(bundle_row)(op, width, in + row * width);
         for (int left = LANES / 2; left > 0; left /= 2)
             total = F(narrow)(op, total, total, left == 1);
-        out[row] = total[0];
+        out[row] = op == ND_OP_ADD ? total[0] + 0 : total[0];
     }
 }
 
@@ -166,14 +169,14 @@ INLINE void F(fold_wide)(nd_opcode op, int64_t height, int64_t width, T *out, co
     typedef R parts __attribute__((vector_size(BUNDLE_BYTES), aligned(sizeof(R)), may_alias));
     for (int64_t row = 0; row < height; row++, in += width) {
         const parts *next = (const parts *)in;
-        parts sums = -(parts){0};
+        parts sums = {0};
         int64_t i = 0;
         for (; i + 4 * LANES <= width; i += 4 * LANES, next += 4)
             sums += (next[0] + next[1]) + (next[2] + next[3]);
         T total = CX(sums[0], sums[1]);
         for (int lane = 1; lane < LANES; lane++)
             total = F(combine)(op, total, CX(sums[2 * lane], sums[2 * lane + 1]));
-        T rest = CX(-0.0, -0.0);
+        T rest = 0;
         for (; i < width; i++)
             rest = F(combine)(op, rest, in[i]);
         total = F(combine)(op, total, rest);
