@@ -24,3 +24,9 @@ def allow_only(device):
     """Lets the device allocate only so many bytes more."""
     yield lambda nbytes: nd.set_memory_limit(nd.stats(device)["live_bytes"] + nbytes, device)
     nd.set_memory_limit(None, device)
+
+
+@pytest.fixture
+def unified(device):
+    if not device.unified:
+        pytest.skip("the device has memory of its own")

@@ -1,9 +1,15 @@
+#include "engine/held.h"
+
+#include <string.h>
+
 #include "engine/submit.h"
 
 nd_status nd_held_view(nd_held *held, const nd_view *view) {
     held->view = *view;
     if (!view->storage)
         return nd_fail_closed();
+    held->view.shape = memcpy(held->shape, view->shape, view->ndim * sizeof(int64_t));
+    held->view.strides = memcpy(held->strides, view->strides, view->ndim * sizeof(int64_t));
     nd_handle_take(view->storage);
     return ND_OK;
 }
@@ -25,7 +31,8 @@ nd_status nd_held_temporary(nd_held *held, nd_device *device, nd_dtype dtype, co
 }
 
 void nd_held_drop(nd_held *held) {
-    if (held->view.storage)
-        nd_handle_drop(held->view.storage);
+    nd_storage *storage = held->view.storage;
     held->view.storage = NULL;
+    if (storage)
+        nd_handle_drop(storage);
 }

@@ -1,6 +1,7 @@
 /* The way from a checked call to a tape or a kernel. Internal to the engine. */
 #pragma once
 
+#include "engine/held.h"
 #include "engine/observer.h"
 #include "engine/op.h"
 
@@ -29,20 +30,5 @@ bool nd_quick_gather(const nd_view *source, const nd_view *offsets, const nd_vie
 
 /* record.c: nd_engine_copy within one device. */
 nd_status nd_record_copy(const nd_view *from, const nd_view *to);
-
-/* A view that the engine holds a handle through, so that no other thread can close it. */
-typedef struct {
-    nd_view view;
-    int64_t shape[ND_MAX_LOOPS];
-    int64_t strides[ND_MAX_LOOPS];
-} nd_held;
-
-/* held.c. After either of the first two, whatever the status, call nd_held_drop. */
-nd_status nd_held_view(nd_held *held, const nd_view *view);
-
-/* New dense storage with the shape of `like`, and its order of axes unless `c_order`. */
-nd_status nd_held_temporary(nd_held *held, nd_device *device, nd_dtype dtype, const nd_view *like,
-                            bool c_order);
-void nd_held_drop(nd_held *held);
 
 #define nd_fail_closed() nd_fail(ND_ERR_CLOSED, "an array was closed while it was being used")

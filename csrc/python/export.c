@@ -249,14 +249,14 @@ PyArrayObject *ndpy_download(const nd_view *view) {
     if (!result || nd_view_size(view) == 0)
         return result;
     /* The reference held here makes the target shared, so the copy is not left pending. */
-    ndpy_held_view target;
+    nd_held target;
     if (ndpy_hold_numpy(result, nd_device_cpu(), &target) < 0) {
         Py_DECREF(result);
         return NULL;
     }
     if (ndpy_check(nd_engine_copy(view, &target.view)) < 0)
         Py_CLEAR(result);
-    ndpy_let_go(&target);
+    nd_held_drop(&target);
     return result;
 }
 

@@ -50,11 +50,11 @@ static ndpy_array *copy_addressable(PyArrayObject *host, nd_dtype dtype, nd_devi
                      PyArray_IS_C_CONTIGUOUS(host) && ndpy_dtype_of(PyArray_DESCR(host)) == dtype;
     if (is_direct || nbytes == 0)
         return fill_directly(new_like(host, dtype, device, owner), PyArray_DATA(host), nbytes);
-    ndpy_held_view source;
+    nd_held source;
     if (ndpy_hold_numpy(host, nd_device_cpu(), &source) < 0)
         return NULL;
     ndpy_array *result = copy_view(&source.view, dtype, device, owner);
-    ndpy_let_go(&source);
+    nd_held_drop(&source);
     return result;
 }
 
@@ -79,14 +79,14 @@ static ndpy_array *share_numpy(PyArrayObject *host, nd_device *device, PyObject 
             empty->flags |= flags;
         return empty;
     }
-    ndpy_held_view shared;
+    nd_held shared;
     if (ndpy_hold_numpy(host, device, &shared) < 0)
         return NULL;
     nd_region region = nd_view_region(&shared.view);
     if (!PyArray_ISONESEGMENT(host) && nd_region_may_repeat(&region))
         flags = NDPY_READ_ONLY;
     ndpy_array *result = ndpy_array_wrap(&shared.view, flags, owner);
-    ndpy_let_go(&shared);
+    nd_held_drop(&shared);
     return result;
 }
 

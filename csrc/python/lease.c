@@ -130,12 +130,12 @@ PyObject *ndpy_lease_begin(ndpy_lease *self, PyArrayObject *given, ndpy_manager 
     ndpy_array *array = bring_to_device(self, device, &is_new);
     if (!array || ndpy_array_check_open(array) < 0)
         goto fail;
-    ndpy_hold(&array->view, &self->held);
+    nd_held_view(&self->held, &array->view);
     nd_storage *storage = self->held.view.storage;
     int overlaps = resolve_overlaps(self);
     if (overlaps < 0 || (overlaps && storage->borrowed && share_again(storage) < 0) ||
         ndpy_resource_check_open(&manager->resource) < 0 || ndpy_array_check_open(array) < 0) {
-        ndpy_let_go(&self->held);
+        nd_held_drop(&self->held);
         goto fail;
     }
     /* One of our own exports is on its original storage, which others may still be sharing. */
@@ -249,5 +249,5 @@ void ndpy_lease_end(ndpy_lease *self, ndpy_first_error *error) {
         PyArray_ENABLEFLAGS(self->given, NPY_ARRAY_WRITEABLE);
     Py_DECREF(self->host);
     Py_DECREF(self->given);
-    ndpy_let_go(&self->held);
+    nd_held_drop(&self->held);
 }

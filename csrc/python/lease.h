@@ -8,7 +8,7 @@ typedef struct ndpy_lease {
     struct ndpy_lease *next; /* among all that are in force */
     PyArrayObject *given;    /* read-only meanwhile; NULL if the lease is not in force */
     PyArrayObject *host;     /* a view of it, whose layout and flags nobody else can change */
-    ndpy_held_view held;    /* the same elements on the device, also if the user closes the array */
+    nd_held held;           /* the same elements on the device, also if the user closes the array */
     bool is_copy;           /* `held` is other memory than `host` */
     uint64_t first_version; /* of held's storage */
 } ndpy_lease;

@@ -16,18 +16,6 @@ int ndpy_parse_copy(PyObject *value, ndpy_copy_mode *copy) {
     return truth < 0 ? -1 : 0;
 }
 
-void ndpy_hold(const nd_view *view, ndpy_held_view *held) {
-    held->view = *view;
-    held->view.shape = memcpy(held->shape, view->shape, view->ndim * sizeof(int64_t));
-    held->view.strides = memcpy(held->strides, view->strides, view->ndim * sizeof(int64_t));
-    nd_handle_take(view->storage);
-}
-
-void ndpy_let_go(ndpy_held_view *held) {
-    nd_handle_drop(held->view.storage);
-    nd_storage_collect();
-}
-
 bool ndpy_is_addressable(PyArrayObject *host) {
     if (ndpy_dtype_of(PyArray_DESCR(host)) == ND_NO_DTYPE || PyArray_NDIM(host) > ND_MAX_RANK ||
         !PyArray_ISNOTSWAPPED(host) || !PyArray_ISALIGNED(host))
@@ -73,7 +61,7 @@ nd_device *ndpy_exporting_device(PyArrayObject *host) {
 }
 
 /* The layout of `host`, with offset zero at its first element and no storage yet. */
-static void read_layout(PyArrayObject *host, ndpy_held_view *held) {
+static void read_layout(PyArrayObject *host, nd_held *held) {
     held->view = (nd_view){.dtype = ndpy_dtype_of(PyArray_DESCR(host)),
                            .ndim = PyArray_NDIM(host),
                            .shape = held->shape,
@@ -114,7 +102,7 @@ static int place_view(char *data, nd_storage *exported, nd_device *device, PyObj
     return 0;
 }
 
-int ndpy_hold_numpy(PyArrayObject *host, nd_device *device, ndpy_held_view *held) {
+int ndpy_hold_numpy(PyArrayObject *host, nd_device *device, nd_held *held) {
     nd_storage *exported;
     PyObject *guard;
     if (trace_memory(host, &exported, &guard) < 0)

@@ -3,6 +3,8 @@
 
 #include "python/array.h"
 
+#include "engine/held.h"
+
 typedef enum { NDPY_COPY_NEVER, NDPY_COPY_IF_NEEDED, NDPY_COPY_ALWAYS } ndpy_copy_mode;
 
 /* Adds `array` and `asarray` to the module and to NDManager, `borrow` to NDManager, and the buffer
@@ -31,23 +33,12 @@ void ndpy_release_owner(void *owner);
 /* None, True or False, as NumPy reads `copy=`. NULL is None. */
 int ndpy_parse_copy(PyObject *value, ndpy_copy_mode *copy);
 
-/* A handle that no manager owns and no user can close. */
-typedef struct {
-    nd_view view;
-    int64_t shape[ND_MAX_RANK], strides[ND_MAX_RANK];
-} ndpy_held_view;
-
-void ndpy_hold(const nd_view *view, ndpy_held_view *held);
-
-/* May run user code. */
-void ndpy_let_go(ndpy_held_view *held);
-
 /* Whether kernels can work on the array where it is: dtype, byte order, alignment and strides. */
 bool ndpy_is_addressable(PyArrayObject *host);
 
 /* A view of the memory of an addressable array that is not empty. It is on the original storage if
  * `host` is an export from `device`, and else on new storage that keeps `host` alive. */
-int ndpy_hold_numpy(PyArrayObject *host, nd_device *device, ndpy_held_view *held);
+int ndpy_hold_numpy(PyArrayObject *host, nd_device *device, nd_held *held);
 
 /* The device that exported the memory of `host`, or NULL. Sets no exception. */
 nd_device *ndpy_exporting_device(PyArrayObject *host);
