@@ -30,7 +30,7 @@ def script(body, **environment):
     return python("-c", header + textwrap.dedent(body), **{"NDRES_DEVICE": "opencl", **environment})
 
 
-@pytest.mark.parametrize("topic", ["kernels", "math", "products"])
+@pytest.mark.parametrize("topic", ["kernels", "math", "products", "transfers"])
 def test_gpu_kernel_shapes_on_separate_memory(topic):
     file = Path(__file__).with_name(f"test_opencl_{topic}.py")
     output = python("-m", "pytest", "-qx", str(file), NDRES_OPENCL_MASK="cpu,unified")

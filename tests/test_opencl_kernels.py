@@ -89,6 +89,7 @@ REDUCTIONS = [
     ((1000,), None),
     ((3, 70_001), 1),
     ((1001, 50), 1),
+    ((40_001, 70), 1),
     ((1001, 3), 1),
     ((70_001, 50), 0),
     ((70, 2051), 0),
@@ -131,6 +132,15 @@ def test_split_reductions_of_other_kinds(dtype):
     results = computed(*[getattr(x, name)(axis=0) for name in names])
     for name, result in zip(names, results, strict=True):
         assert_array_equal(result, getattr(host, name)(axis=0), err_msg=name)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((70_001,), 0), ((301, 5), 1), ((70_001, 21), 0)])
+def test_complex_sums_and_products_in_vectors(shape, axis):
+    host = (1j ** rng.integers(4, size=shape)).round().astype(np.complex64)
+    x = nd.array(host)
+    total, product = computed(x.sum(axis=axis), x.prod(axis=axis))
+    assert_array_equal(total, host.sum(axis=axis))
+    assert_array_equal(product, host.prod(axis=axis))
 
 
 @pytest.mark.parametrize(
@@ -218,6 +228,9 @@ def test_strides_past_32_bits():
     marks = x[:: 2**30 + 16]
     marks[...] = nd.array(np.array([3, 9, 1], np.uint8))
     assert computed(marks[::-1].sum(), marks[::-1].argmin()) == [13, 0]
+    rows = nd.NDArray.from_buffer(x.buffer, (3, 7), (2**30 + 16, 1))
+    rows[...] = nd.array(np.arange(21, dtype=np.uint8).reshape(3, 7))
+    assert_array_equal(np.asarray(rows + 1), np.arange(1, 22).reshape(3, 7))
 
 
 HALVES = [np.float16, ml_dtypes.bfloat16]

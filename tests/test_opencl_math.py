@@ -68,6 +68,27 @@ def test_integers_wrap_divide_and_shift_as_numpy_does(dtype):
         assert_array_equal(result, ufunc(*operands), err_msg=ufunc.__name__, strict=True)
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int32, np.int64, np.uint64])
+def test_integers_divide_by_any_scalar_in_one_program(dtype):
+    info = np.iinfo(dtype)
+    powers = [
+        sign * 2**bits + step for bits in range(65) for sign in (1, -1) for step in (-1, 0, 1)
+    ]
+    edges = np.array(
+        [x for x in {*powers, 7, -7, 10, 100, 10007} if info.min <= x <= info.max], dtype
+    )
+    host = np.r_[edges, rng.integers(info.min, info.max, 300, dtype)]
+    with nd.NDManager(device="opencl"):
+        x, compiles = nd.array(host), set()
+        for divisor in np.r_[edges, host[-20:]]:
+            results = x // divisor, x % divisor
+            nd.sync(*results)
+            assert np.array_equal(results[0].to_numpy(), host // divisor), divisor
+            assert np.array_equal(results[1].to_numpy(), host % divisor), divisor
+            compiles.add(nd.stats()["compiles"])
+    assert len(compiles) == 1
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_real_arithmetic_has_numpys_values(dtype):
     a, b = (np.r_[x, ordinary_floats(dtype)] for x in all_pairs(awkward_floats(dtype)))
@@ -97,6 +118,20 @@ def test_whole_powers_are_exact(dtype):
     assert_array_equal(result, base**exponent)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_powers_of_any_scalar_are_accurate_in_one_program(dtype):
+    host = np.r_[awkward_floats(dtype), ordinary_floats(dtype)]
+    with nd.NDManager(device="opencl"):
+        x, compiles = nd.array(host), set()
+        for exponent in -4, -3, -2, 3, 4, 5, 6, 7, 2.5, 1e30, np.nan:
+            result = (x**exponent).to_numpy()
+            exact = host.astype(np.longdouble) ** dtype(exponent)
+            assert_within_ulp(result, exact, 5, exponent)
+            assert_array_equal(np.signbit(result[exact == 0]), np.signbit(exact[exact == 0]))
+            compiles.add(nd.stats()["compiles"])
+    assert len(compiles) == 1
+
+
 def complex_from(real, imaginary):
     return np.stack([real, imaginary], axis=1).view(np.result_type(real, 1j))[:, 0]
 
@@ -111,6 +146,28 @@ def test_complex_functions_have_c99s_special_values_and_branch_cuts(dtype):
         for values in result, exact:
             values[open_sign] = complex_from(*np.abs([values.real, values.imag]))[open_sign]
         assert_within_ulp(result, exact, 8, ufunc.__name__)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_complex_vectors_have_the_values_of_cpu(dtype):
+    few = np.array([0, -0.0, 1, -2.5, 1e30, 1e-30, np.inf, np.nan], dtype)
+    a, b = all_pairs(complex_from(*all_pairs(few)))
+    a, b = (np.r_[z, complex_from(*ordinary_floats(dtype, 202).reshape(2, -1))] for z in (a, b))
+    picks = rng.integers(len(a), size=len(a))
+
+    def results(device):
+        with nd.NDManager(device):
+            x, y, spaced = nd.array(a), nd.array(b), nd.array(np.repeat(a, 2))
+            found = [x * y, x / y, -x.conj() * (2 - 1j), x == y, nd.isnan(x), x.astype(bool)]
+            found += [nd.where(x != y, x, 1j), x[::-1] - y.real, nd.take(x, nd.array(picks)) + y]
+            found += [x.astype(np.complex64) + y.astype(np.complex128), spaced]
+            spaced[::2] *= y
+            nd.sync()
+            return [each.to_numpy() for each in found]
+
+    for ours, theirs in zip(results("opencl"), results("cpu"), strict=True):
+        assert_array_equal(ours.real, theirs.real, strict=True)
+        assert_array_equal(ours.imag, theirs.imag)
 
 
 def test_complex_arithmetic_is_accurate():

@@ -36,12 +36,26 @@ static inline void put_integer(sink *out, bool wide, int64_t value, const char *
         put(out, &narrow, sizeof narrow, name, i, j);
 }
 
-/* For 0 <= n < 2^31, n / divisor is (mul_hi(n, magic) + n) >> shift. */
-static void put_reciprocal(sink *out, uint64_t divisor, int axis) {
-    int shift = divisor <= 1 ? 0 : 64 - __builtin_clzll(divisor - 1);
-    uint64_t magic = divisor ? ((((uint64_t)1 << shift) - divisor) << 32) / divisor + 1 : 0;
-    put_integer(out, false, (int64_t)magic, "magic", axis, -1);
-    put_integer(out, false, shift, "shift", axis, -1);
+/* For any n of so many bits, n / divisor is (mul_hi(n, magic) + n) >> shift, where the sum may need
+ * one bit more. */
+typedef struct {
+    uint64_t magic;
+    int shift;
+} reciprocal;
+
+static reciprocal reciprocal_of(uint64_t divisor, int bits) {
+    if (divisor <= 1)
+        return (reciprocal){0, 0};
+    int shift = 64 - __builtin_clzll(divisor - 1);
+    unsigned __int128 excess = ((unsigned __int128)1 << shift) - divisor;
+    return (reciprocal){(uint64_t)((excess << bits) / divisor) + 1, shift};
+}
+
+/* Its magic is the field `name`i_0, and its shift `name`i_1. */
+static void put_reciprocal(sink *out, uint64_t divisor, int bits, const char *name, int i) {
+    reciprocal found = reciprocal_of(divisor, bits);
+    put_integer(out, bits == 64, (int64_t)found.magic, name, i, 0);
+    put_integer(out, false, found.shift, name, i, 1);
 }
 
 static void put_operands(sink *out, const nd_kernel *kernel, const nd_ocl_form *form, bool wide) {
@@ -57,9 +71,25 @@ static void put_operands(sink *out, const nd_kernel *kernel, const nd_ocl_form *
     }
 }
 
+static uint64_t magnitude_of(const nd_scalar *value, nd_dtype dtype) {
+    int size = nd_dtype_size(dtype);
+    bool is_signed = nd_dtype_kind(dtype) == ND_KIND_SIGNED;
+    uint64_t bits = size == 1   ? value->u8
+                    : size == 2 ? value->u16
+                    : size == 4 ? value->u32
+                                : value->u64;
+    uint64_t sign = (uint64_t)1 << (8 * size - 1);
+    return is_signed && bits & sign ? 2 * sign - bits : bits;
+}
+
 static void put_scalars(sink *out, const nd_kernel *kernel) {
     for (int i = 0; i < kernel->node_count; i++) {
         const nd_node *node = &kernel->nodes[i];
+        if (nd_ocl_divides_by_scalar(kernel, node)) {
+            const nd_scalar *divisor = &kernel->scalars[kernel->nodes[node->args[1]].slot];
+            put_reciprocal(out, magnitude_of(divisor, node->dtype), 8 * nd_dtype_size(node->dtype),
+                           "per_divisor", i);
+        }
         if (node->kind != ND_NODE_SCALAR)
             continue;
         const unsigned char *bytes = kernel->scalars[node->slot].bytes;
@@ -79,8 +109,8 @@ static void walk(sink *out, const nd_ocl_device *device, const nd_kernel *kernel
         put_integer(out, wide, geometry->tiles[axis], "tiles", axis, -1);
         if (device->cpu_shapes)
             put_integer(out, wide, geometry->tile[axis], "tile", axis, -1);
-        else if (!wide)
-            put_reciprocal(out, geometry->tiles[axis], axis);
+        else
+            put_reciprocal(out, geometry->tiles[axis], wide ? 64 : 32, "per_tiles", axis);
     }
     put_integer(out, wide, geometry->rows, "rows", -1, -1);
     if (nd_ocl_form_reduces(form)) {

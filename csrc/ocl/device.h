@@ -26,6 +26,9 @@ typedef struct {
     cl_event checkpoint;               /* the last that queue.c put into the queue */
     int64_t backlog;                   /* work enqueued since then */
     struct nd_ocl_cache *cache;        /* programs.c's */
+    struct nd_ocl_pinned *pinned;      /* memory.c's list */
+    char *ring;                        /* staging.c's pinned memory */
+    bool ring_is_taken;
 
     bool has_gemm_choices;
     nd_gemm_choice gemm_choices[ND_DTYPE_COUNT]; /* tuning.c's */
@@ -56,6 +59,9 @@ nd_status nd_ocl_download(nd_device *base, void *block, int64_t offset, void *to
 nd_status nd_ocl_wrap(nd_device *base, void *address, int64_t bytes, void **block);
 nd_status nd_ocl_map(nd_device *base, void *block, int64_t bytes, char **address);
 void nd_ocl_unmap(nd_device *base, void *block, char *address);
+
+/* Whether the address is in memory from nd_ocl_pin. */
+bool nd_ocl_is_pinned(const nd_ocl_device *device, const char *address);
 
 /* Enqueues an upload from a copy of the bytes, so that it neither waits nor gives up the host lock.
  */

@@ -6,6 +6,8 @@
 
 #define NARROW_WIDTH 4
 #define LARGEST_GROUP 256
+#define BYTES_ON_THEIR_WAY 24 /* for each work-item of a GPU */
+#define LARGEST_UNROLLED_COST 160
 #define NARROW_INDEX_LIMIT ((int64_t)1 << 30) /* leaves room to step past the end */
 
 int nd_ocl_kernel_cost(const nd_kernel *kernel) {
@@ -64,14 +66,42 @@ void nd_ocl_mark_varying(const nd_kernel *kernel, int axis, bool *varies) {
     }
 }
 
+/* Whether the node is no operation on complex numbers, or one that vectors of them have. */
+static bool has_vector_version(const nd_kernel *kernel, const nd_node *node) {
+    if (node->kind != ND_NODE_APPLY && node->kind != ND_NODE_REDUCE)
+        return true;
+    if (!nd_dtype_is_complex(kernel->nodes[node->args[node->arity - 1]].dtype))
+        return true;
+    switch (node->kind == ND_NODE_APPLY ? node->op : nd_reductions[node->op].combine) {
+    case ND_OP_ADD:
+    case ND_OP_SUBTRACT:
+    case ND_OP_MULTIPLY:
+    case ND_OP_DIVIDE:
+    case ND_OP_NEGATIVE:
+    case ND_OP_POSITIVE:
+    case ND_OP_ABS:
+    case ND_OP_SQUARE:
+    case ND_OP_ABS_SQUARED:
+    case ND_OP_CONJ:
+    case ND_OP_COMPLEX:
+    case ND_OP_WHERE:
+    case ND_OP_EQUAL:
+    case ND_OP_NOT_EQUAL:
+    case ND_OP_ISNAN:
+        return true;
+    default:
+        return false;
+    }
+}
+
 /* Two or more registers' worth, which hides the latency of long chains. */
 static int full_width(const nd_kernel *kernel) {
     int width = 16;
     for (int i = 0; i < kernel->node_count; i++) {
         const nd_node *node = &kernel->nodes[i];
-        if (nd_dtype_is_complex(node->dtype))
+        if (!has_vector_version(kernel, node))
             return 1;
-        if (nd_dtype_size(node->dtype) == 8 && !node->per_row)
+        if (nd_dtype_is_complex(node->dtype) || (nd_dtype_size(node->dtype) == 8 && !node->per_row))
             width = 8;
     }
     return width;
@@ -139,6 +169,20 @@ static bool needs_wide_indices(const nd_kernel *kernel, const nd_ocl_form *form)
     return false;
 }
 
+static int choose_depth(const nd_kernel *kernel) {
+    int bytes = 0;
+    for (int i = 0; i < kernel->node_count; i++)
+        if (kernel->nodes[i].kind == ND_NODE_LOAD && !kernel->nodes[i].per_row)
+            bytes += nd_dtype_size(kernel->nodes[i].dtype);
+    int cost = nd_ocl_kernel_cost(kernel);
+    int deepest = bytes == 0 ? 1 : bytes < 4 ? 8 : 4;
+    int depth = 1;
+    while (depth < deepest && depth * bytes < BYTES_ON_THEIR_WAY &&
+           2 * depth * cost <= LARGEST_UNROLLED_COST)
+        depth *= 2;
+    return depth;
+}
+
 void nd_ocl_form_choose(const nd_ocl_device *device, const nd_kernel *kernel, nd_ocl_form *form) {
     memset(form, 0, sizeof *form);
     form->ndim = (uint8_t)kernel->ndim;
@@ -166,4 +210,5 @@ void nd_ocl_form_choose(const nd_ocl_device *device, const nd_kernel *kernel, nd
         nd_min(kernel->shape[partner], kernel->shape[form->lane]) >= ND_OCL_PATCH)
         form->partner = (uint8_t)partner;
     form->wide = needs_wide_indices(kernel, form);
+    form->depth = (uint8_t)choose_depth(kernel);
 }

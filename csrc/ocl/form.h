@@ -20,6 +20,9 @@ typedef struct {
     /* GPU, no reductions: work-groups are square patches of this axis and the lane axis, because
      * some operand is transposed. Else ND_NO_AXIS. */
     uint8_t partner;
+    /* GPU: how many indices a work-item loads for before it computes any, so that enough loads are
+     * on their way to keep memory busy. */
+    uint8_t depth;
     uint8_t wide;       /* positions in a row, and on a GPU all indices, need 64 bits */
     uint8_t splittable; /* rows can be cut into parts, which a second launch joins */
     uint8_t steps[ND_MAX_OPERANDS];
@@ -53,6 +56,13 @@ static inline bool nd_ocl_form_is_across(const nd_ocl_form *form) {
 
 static inline bool nd_ocl_form_has_loop(const nd_ocl_form *form, int axis) {
     return axis == form->lane || axis >= form->kept - ND_OCL_KEPT_LOOPS;
+}
+
+/* Whether the node divides integers by a scalar, whose reciprocal is then an argument too. */
+static inline bool nd_ocl_divides_by_scalar(const nd_kernel *kernel, const nd_node *node) {
+    return node->kind == ND_NODE_APPLY && nd_dtype_is_integer(node->dtype) &&
+           (node->op == ND_OP_FLOOR_DIVIDE || node->op == ND_OP_REMAINDER) &&
+           kernel->nodes[node->args[1]].kind == ND_NODE_SCALAR;
 }
 
 /* form.c */
@@ -90,7 +100,7 @@ static inline int64_t nd_ocl_geometry_slots(const nd_ocl_geometry *geometry) {
 
 /* arguments.c */
 
-#define ND_OCL_MAX_RECORD (8 * (ND_MAX_LOOPS * (ND_MAX_OPERANDS + 4) + 3 * ND_MAX_NODES))
+#define ND_OCL_MAX_RECORD (8 * (ND_MAX_LOOPS * (ND_MAX_OPERANDS + 5) + 3 * ND_MAX_NODES))
 
 /* All arguments but the buffers, as one struct. */
 typedef struct {

@@ -11,10 +11,12 @@
 #define ENOUGH_ROWS_ACROSS 1024 /* likewise, where a work-item needs many neighbouring rows */
 
 /* GPU */
-#define ENOUGH_GROUPS 128
-#define SPLIT_GROUPS 1024
+#define ENOUGH_GROUPS 1024 /* what the largest GPUs run at once */
+#define SPLIT_GROUPS 4096
+#define TERMS_PER_MEMBER 16 /* that pay for the barriers of a team */
+#define SMALLEST_TEAM 8     /* whose reads still fill a sector of memory */
 #define GROUPS_PER_UNIT 64
-#define ROWS_THAT_FILL_A_GPU ((int64_t)1 << 18)
+#define ITEMS_THAT_FILL_A_GPU ((int64_t)1 << 18)
 
 static int64_t clamp(int64_t value, int64_t low, int64_t high) {
     return nd_max(low, nd_min(value, high));
@@ -97,8 +99,9 @@ static void choose_grid(const nd_ocl_device *device, const nd_kernel *kernel,
         geometry->tiles[axis] = nd_ceil_div(kernel->shape[axis], side);
         geometry->rows *= geometry->tiles[axis] * side;
     }
-    geometry->groups = nd_min(nd_ceil_div(geometry->rows, geometry->group_size),
-                              (int64_t)device->compute_units * GROUPS_PER_UNIT);
+    geometry->groups =
+        nd_min(nd_ceil_div(geometry->rows, (int64_t)geometry->group_size * form->depth),
+               (int64_t)device->compute_units * GROUPS_PER_UNIT);
 }
 
 static void choose_teams(const nd_kernel *kernel, const nd_ocl_form *form,
@@ -107,10 +110,14 @@ static void choose_teams(const nd_kernel *kernel, const nd_ocl_form *form,
     if (nd_ocl_form_is_across(form)) {
         /* Enough neighbouring rows to a group that its reads coalesce. Rows that cannot be split
          * get more groups instead. */
-        int64_t neighbours = nd_min(power_of_two_above(geometry->rows), form->splittable ? 16 : 8);
-        largest_team = geometry->rows >= ROWS_THAT_FILL_A_GPU ? 1 : largest_team / neighbours;
+        int64_t neighbours = nd_min(power_of_two_above(geometry->rows), form->splittable ? 32 : 8);
+        largest_team = geometry->rows >= ITEMS_THAT_FILL_A_GPU ? 1 : largest_team / neighbours;
     }
     geometry->team = clamp(power_of_two_above(geometry->length / 4), 1, largest_team);
+    while (geometry->team > SMALLEST_TEAM &&
+           geometry->team / 2 * TERMS_PER_MEMBER >= geometry->length &&
+           geometry->team / 2 * geometry->rows >= ITEMS_THAT_FILL_A_GPU)
+        geometry->team /= 2;
     int64_t row_groups = nd_ceil_div(geometry->rows, geometry->group_size / geometry->team);
     int64_t steps = geometry->length / geometry->team;
     if (form->splittable && row_groups < ENOUGH_GROUPS && steps > 64) {

@@ -67,18 +67,25 @@ static void define_dialect(nd_code *code, nd_dtype dtype, int width, nd_text *so
     nd_text_add(source,
                 "#undef T\n#define T %s\n#undef R\n#define R %s\n#undef WIDTH\n#define WIDTH %d\n"
                 "#undef BITS\n#define BITS %d\n#undef SIGNED\n#define SIGNED %d\n"
-                "#undef FLOATING\n#define FLOATING %d\n"
+                "#undef FLOATING\n#define FLOATING %d\n#undef COMPLEX\n#define COMPLEX %d\n"
                 "#undef F\n#define F(name) name##_%sx%d\n"
                 "#undef CLIB\n#define CLIB(name) c##name##_%sx%d\n%s",
                 nd_code_type(code, dtype, width), nd_ocl_type_name(real), width, 8 * size,
-                nd_dtype_kind(dtype) == ND_KIND_SIGNED, nd_dtype_is_inexact(dtype), name, width,
-                name, width, ND_SOURCE_DIALECT);
+                nd_dtype_kind(dtype) == ND_KIND_SIGNED, nd_dtype_is_inexact(dtype),
+                nd_dtype_is_complex(dtype), name, width, name, width, ND_SOURCE_DIALECT);
+}
+
+/* The functions that the rows of a column call. */
+static const char *functions_of(int column, int width) {
+    static const char *const functions[COLUMNS] = {
+        "", ND_SOURCE_SCALAR_INTEGER, ND_SOURCE_SCALAR_FLOAT,
+        ND_SOURCE_MAGNITUDE ND_SOURCE_COMPLEX ND_SOURCE_SCALAR_COMPLEX};
+    if (column == ON_COMPLEX && width > 1)
+        return ND_SOURCE_MAGNITUDE ND_SOURCE_COMPLEX_VECTOR;
+    return functions[column];
 }
 
 static void define_instance(nd_code *code, nd_dtype dtype, int width, nd_text *source) {
-    static const char *const scalar_functions[COLUMNS] = {
-        "", ND_SOURCE_SCALAR_INTEGER, ND_SOURCE_SCALAR_FLOAT,
-        ND_SOURCE_COMPLEX ND_SOURCE_SCALAR_COMPLEX};
     const bool *ops = code->uses[dtype][__builtin_ctz(width)].ops;
     unsigned helpers = code->uses[dtype][__builtin_ctz(width)].helpers;
     int column = column_of(dtype);
@@ -98,11 +105,12 @@ static void define_instance(nd_code *code, nd_dtype dtype, int width, nd_text *s
         return;
 
     define_dialect(code, dtype, width, source);
-    nd_text_add(source, "%s%s%s%s%s", helpers & ND_HELPERS_ACCESS ? ND_SOURCE_ACCESS : "",
+    nd_text_add(source, "%s%s%s%s%s%s", helpers & ND_HELPERS_ACCESS ? ND_SOURCE_ACCESS : "",
                 helpers & ND_HELPERS_CONVERT ? ND_SOURCE_CONVERT : "",
                 helpers & ND_HELPERS_SUM ? ND_SOURCE_SUM : "",
+                helpers & ND_HELPERS_UNIFORM ? ND_SOURCE_UNIFORM : "",
                 calls_vector_math ? ND_SOURCE_VECTOR_MATH : "",
-                calls_functions ? scalar_functions[column] : "");
+                calls_functions ? functions_of(column, width) : "");
     if (helpers & (ND_HELPERS_SOURCES | ND_HELPERS_SAMPLERS))
         nd_text_add(source, "%s%s",
                     ND_SOURCE_DRAWS_DIALECT ND_SOURCE_SCALAR_SOURCES ND_SOURCE_DRAWS,

@@ -11,6 +11,7 @@
 #include "base/pages.h"
 #include "ocl/device.h"
 #include "ocl/interop.h"
+#include "ocl/staging.h"
 
 #define GPU_SHARING_ALIGNMENT 4096
 #define LARGEST_QUEUED_UPLOAD ((int64_t)256 << 10)
@@ -135,23 +136,13 @@ nd_status nd_ocl_upload(nd_device *base, void *block, int64_t offset, const void
         ND_TRY(nd_ocl_queue_upload(device, block, offset, from, bytes));
         return nd_ocl_enqueued(device, (double)bytes);
     }
-    void *token = nd_host.unlock();
-    cl_int error = nd_cl.clEnqueueWriteBuffer(device->queue, block, CL_TRUE, offset, bytes, from, 0,
-                                              NULL, NULL);
-    nd_host.lock(token);
-    return nd_ocl_check(error, "clEnqueueWriteBuffer");
+    return nd_ocl_write(device, block, offset, from, bytes);
 }
 
 nd_status nd_ocl_download(nd_device *base, void *block, int64_t offset, void *to, int64_t bytes) {
     /* A read cannot be called off, so it starts only when nothing is ahead of it. */
     ND_TRY(nd_ocl_finish(base));
-    if (bytes == 0)
-        return ND_OK;
-    void *token = nd_host.unlock();
-    cl_int error = nd_cl.clEnqueueReadBuffer(nd_ocl_device_of(base)->queue, block, CL_TRUE, offset,
-                                             bytes, to, 0, NULL, NULL);
-    nd_host.lock(token);
-    return nd_ocl_check(error, "clEnqueueReadBuffer");
+    return bytes ? nd_ocl_read(nd_ocl_device_of(base), block, offset, to, bytes) : ND_OK;
 }
 
 nd_status nd_ocl_wrap(nd_device *base, void *address, int64_t bytes, void **block) {
@@ -177,10 +168,22 @@ void nd_ocl_unmap(nd_device *base, void *block, char *address) {
         nd_cl.clEnqueueUnmapMemObject(nd_ocl_device_of(base)->queue, block, address, 0, NULL, NULL);
 }
 
+typedef struct nd_ocl_pinned {
+    const char *address;
+    int64_t bytes;
+    struct nd_ocl_pinned *next;
+} pinned;
+
+bool nd_ocl_is_pinned(const nd_ocl_device *device, const char *address) {
+    for (const pinned *range = device->pinned; range; range = range->next)
+        if ((uintptr_t)address - (uintptr_t)range->address < (uintptr_t)range->bytes)
+            return true;
+    return false;
+}
+
 /* OpenCL has no call for page-locked memory. Drivers give it for buffers that they allocate on the
  * host, and know it again when a transfer names its address. */
-nd_status nd_ocl_pin(nd_device *base, int64_t bytes, void **block, char **address) {
-    nd_ocl_device *device = nd_ocl_device_of(base);
+static nd_status pin(nd_ocl_device *device, int64_t bytes, void **block, char **address) {
     ND_TRY(nd_ocl_open(device));
     ND_TRY(check_size(device, bytes));
     cl_int error;
@@ -195,7 +198,26 @@ nd_status nd_ocl_pin(nd_device *base, int64_t bytes, void **block, char **addres
     return nd_ocl_check_memory(error, "pinning memory");
 }
 
+nd_status nd_ocl_pin(nd_device *base, int64_t bytes, void **block, char **address) {
+    nd_ocl_device *device = nd_ocl_device_of(base);
+    pinned *range = malloc(sizeof *range);
+    nd_status status = range ? pin(device, bytes, block, address) : nd_fail_no_memory();
+    if (!range || status != ND_OK) {
+        free(range);
+        return status;
+    }
+    *range = (pinned){*address, bytes, device->pinned};
+    device->pinned = range;
+    return ND_OK;
+}
+
 void nd_ocl_unpin(nd_device *base, void *block, char *address) {
+    pinned **link = &nd_ocl_device_of(base)->pinned;
+    while ((*link)->address != address)
+        link = &(*link)->next;
+    pinned *range = *link;
+    *link = range->next;
+    free(range);
     if (nd_ocl_forked())
         return;
     cl_command_queue queue = nd_ocl_device_of(base)->allocation_queue;

@@ -156,6 +156,71 @@ static nd_value gathered_value(nd_writer *writer, const nd_node *node, nd_value 
                                    displacement);
 }
 
+static bool is_loaded_early(const nd_writer *writer, const nd_node *node) {
+    return writer->form->depth > 1 && node->kind == ND_NODE_LOAD && !node->per_row;
+}
+
+/* A bool stays a byte until it is used, since looking at it would wait for it. */
+static nd_value early_value(nd_writer *writer, int i) {
+    nd_dtype dtype = writer->kernel->nodes[i].dtype;
+    return (nd_value){nd_code_phrase(&writer->code, "early%d[step]", i),
+                      dtype == ND_BOOL ? ND_UINT8 : dtype, 1};
+}
+
+void nd_declare_early_loads(nd_writer *writer, int pass) {
+    bool needed[ND_MAX_NODES];
+    mark_needed(writer, pass, needed);
+    for (int i = 0; i < writer->kernel->node_count; i++)
+        if (needed[i] && is_loaded_early(writer, &writer->kernel->nodes[i]))
+            nd_code_add(&writer->code, "%s early%d[%d];\n",
+                        nd_ocl_type_name(writer->kernel->nodes[i].dtype), i, writer->form->depth);
+}
+
+void nd_write_early_loads(nd_writer *writer, int pass) {
+    bool needed[ND_MAX_NODES];
+    mark_needed(writer, pass, needed);
+    for (int i = 0; i < writer->kernel->node_count; i++) {
+        const nd_node *node = &writer->kernel->nodes[i];
+        if (!needed[i] || !is_loaded_early(writer, node))
+            continue;
+        nd_value early = early_value(writer, i);
+        nd_place place = place_of(writer, node->slot, early.dtype, false);
+        nd_code_add(&writer->code, "%s = %s;\n", early.text,
+                    nd_place_load(&writer->code, place).text);
+    }
+}
+
+static nd_value quotient_or_remainder(nd_writer *writer, int i, nd_value a, nd_value b) {
+    nd_code *code = &writer->code;
+    const char *name = nd_code_phrase(code, "%s_by", nd_ops[writer->kernel->nodes[i].op].name);
+    a.text = nd_code_phrase(code, "%s(%s, %s, A.per_divisor%d_0, A.per_divisor%d_1)",
+                            nd_code_helper(code, ND_HELPERS_UNIFORM, name, a.dtype, a.width),
+                            a.text, b.text, i, i);
+    return a;
+}
+
+/* The exponent is an argument, so the kernel has both ways, and all work-items take the same. */
+static nd_value power_of_scalar(nd_code *code, nd_value a, nd_value b) {
+    nd_value power = ND_APPLY(code, POW, a, b);
+    power.text = nd_code_phrase(
+        code, "(%s(%s) ? %s(%s, %s) : %s)",
+        nd_code_helper(code, ND_HELPERS_UNIFORM, "is_small_exponent", a.dtype, a.width), b.text,
+        nd_code_helper(code, ND_HELPERS_UNIFORM, "small_power", a.dtype, a.width), a.text, b.text,
+        power.text);
+    return power;
+}
+
+static nd_value applied_value(nd_writer *writer, int i, const nd_value *arguments) {
+    const nd_node *nodes = writer->kernel->nodes;
+    const nd_node *node = &nodes[i];
+    if (nd_ocl_divides_by_scalar(writer->kernel, node))
+        return quotient_or_remainder(writer, i, arguments[0], arguments[1]);
+    if (node->op == ND_OP_POW && (node->dtype == ND_FLOAT32 || node->dtype == ND_FLOAT64) &&
+        nodes[node->args[1]].kind == ND_NODE_SCALAR)
+        return power_of_scalar(&writer->code, arguments[0], arguments[1]);
+    return nd_value_apply(&writer->code, node->op, arguments);
+}
+
 static nd_value evaluate(nd_writer *writer, int i) {
     const nd_node *node = &writer->kernel->nodes[i];
     nd_value arguments[ND_MAX_ARITY] = {0};
@@ -163,6 +228,8 @@ static nd_value evaluate(nd_writer *writer, int i) {
         arguments[k] = nd_writer_value(writer, node->args[k]);
     switch (node->kind) {
     case ND_NODE_LOAD:
+        if (is_loaded_early(writer, node))
+            return nd_value_cast(&writer->code, early_value(writer, i), node->dtype);
         return nd_place_load(&writer->code,
                              place_of(writer, node->slot, node->dtype, node->per_row));
     case ND_NODE_GATHER:
@@ -176,7 +243,7 @@ static nd_value evaluate(nd_writer *writer, int i) {
     case ND_NODE_DRAW:
         return nd_value_draw(&writer->code, node->op, node->dtype, arguments);
     default:
-        return nd_value_apply(&writer->code, node->op, arguments);
+        return applied_value(writer, i, arguments);
     }
 }
 

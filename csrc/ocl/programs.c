@@ -87,7 +87,8 @@ static nd_status compile(nd_ocl_device *device, const char *source, bool uses_do
     ND_TRY(nd_ocl_check_memory(error, "clCreateProgramWithSource"));
     /* Without -w, some drivers print a count of warnings on the user's terminal. */
     char options[128];
-    snprintf(options, sizeof options, "-cl-std=CL1.2 -w%s%s",
+    snprintf(options, sizeof options, "-cl-std=CL1.2 -w%s%s%s",
+             device->cpu_shapes ? " -DFOR_CPU" : "",
              device->exact_divide ? " -cl-fp32-correctly-rounded-divide-sqrt" : "",
              uses_double ? "" : " -cl-single-precision-constant");
     error = nd_cl.clBuildProgram(program, 1, &device->id, options, NULL, NULL);

@@ -3,6 +3,7 @@
  * A checkpoint is enqueued after each batch of work, and the one before it is waited for. So the
  * device always has a batch to go on with, and never more than two ahead of a Ctrl-C. */
 #include <pthread.h>
+#include <sched.h>
 #include <time.h>
 
 #include "base/host.h"
@@ -13,6 +14,7 @@
 #define GPU_BATCH_WORK ((int64_t)1 << 36)
 
 #define SECOND_NS 1000000000
+#define SPINNING_NS 1000000
 #define SHORTEST_PAUSE_NS 20000
 #define LONGEST_PAUSE_NS 20000000
 
@@ -65,16 +67,37 @@ static void sleep_until_ring(unsigned rings_seen, int64_t nanoseconds) {
     nd_host.lock(token);
 }
 
+static int64_t now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (int64_t)time.tv_sec * SECOND_NS + time.tv_nsec;
+}
+
+static cl_int ask_state(cl_event event, cl_int *state) {
+    return nd_cl.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof *state, state,
+                                NULL);
+}
+
+/* The shortest sleep takes longer than most kernels do on a GPU. */
+static void spin_briefly(cl_event event) {
+    void *token = nd_host.unlock();
+    int64_t deadline = now() + SPINNING_NS;
+    cl_int state;
+    while (ask_state(event, &state) == CL_SUCCESS && state > CL_COMPLETE && now() < deadline)
+        sched_yield();
+    nd_host.lock(token);
+}
+
 static nd_status await(nd_ocl_device *device, cl_event event, bool interruptible) {
     ND_TRY(nd_ocl_check(nd_cl.clSetEventCallback(event, CL_COMPLETE, ring, NULL), "waiting"));
+    if (device->base.is_accelerator)
+        spin_briefly(event);
     /* GPU drivers may call back milliseconds late, so they are also asked, ever less often. */
     int64_t pause = device->base.is_accelerator ? SHORTEST_PAUSE_NS : LONGEST_PAUSE_NS;
     for (bool slept = false;; slept = true) {
         unsigned rings_seen = rings;
         cl_int state;
-        ND_TRY(nd_ocl_check(nd_cl.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS,
-                                                 sizeof state, &state, NULL),
-                            "waiting"));
+        ND_TRY(nd_ocl_check(ask_state(event, &state), "waiting"));
         if (state <= CL_COMPLETE)
             return nd_ocl_check(state, "queued work");
         if (interruptible && slept)

@@ -170,7 +170,7 @@ static void end_sum(nd_writer *writer, int i) {
 static nd_value joined(nd_writer *writer, int i, nd_value value) {
     if (writer->varies[i] || value.width == 1)
         return value;
-    return (nd_value){nd_code_phrase(&writer->code, "%s.s0", value.text), value.dtype, 1};
+    return nd_value_first_lane(&writer->code, value);
 }
 
 static void conclude(nd_writer *writer, int i) {
@@ -204,7 +204,7 @@ static void open_strip(nd_writer *writer) {
 
 static void write_pass(nd_writer *writer, const nd_row_shape *shape, int pass) {
     nd_code_add(&writer->code, "terms = 0;\n");
-    int braces = shape->open_loops(writer);
+    int braces = shape->open_loops(writer, pass);
     open_strip(writer);
     if (!writer->finishing)
         nd_write_elements(writer, pass);

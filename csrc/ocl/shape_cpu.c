@@ -40,7 +40,7 @@ static void open_loop(nd_writer *writer, int axis) {
     }
 }
 
-static int open_row_loops(nd_writer *writer) {
+static int open_row_loops(nd_writer *writer, int pass) {
     const nd_ocl_form *form = writer->form;
     nd_code *code = &writer->code;
     const char *first_lane = "0";
@@ -62,7 +62,8 @@ static int open_row_loops(nd_writer *writer) {
 /* Each lane gets the value of the lane whose number differs in the bit `distance`. */
 static nd_value exchange(nd_writer *writer, nd_value value, int distance) {
     char lanes[17] = "";
-    for (int lane = 0; lane < value.width; lane++)
+    int parts = nd_dtype_is_complex(value.dtype) ? 2 : 1;
+    for (int lane = 0; lane < parts * value.width; lane++)
         lanes[lane] = "0123456789abcdef"[lane ^ distance];
     value.text = nd_code_phrase(&writer->code, "%s.s%s", value.text, lanes);
     return value;

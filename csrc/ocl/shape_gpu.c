@@ -15,22 +15,43 @@ static void peel_index(nd_writer *writer, int axis, bool is_outermost) {
     }
     const char *count = writer->finishing ? "size" : "tiles";
     nd_code_add(code, "ix i%d = rest;\n", axis);
-    if (writer->device->cpu_shapes || writer->form->wide)
+    if (writer->device->cpu_shapes)
         nd_code_add(code, "rest /= A.%s%d;\n", count, axis);
     else
-        nd_code_add(code, "rest = (mul_hi((uint)rest, (uint)A.magic%d) + rest) >> A.shift%d;\n",
-                    axis, axis);
+        nd_code_add(code,
+                    "rest = (mul_hi((%1$s)rest, (%1$s)A.per_tiles%2$d_0) + rest) >> "
+                    "A.per_tiles%2$d_1;\n",
+                    writer->form->wide ? "ulong" : "uint", axis);
     nd_code_add(code, "i%d -= rest * A.%s%d;\n", axis, count, axis);
 }
 
-void nd_write_grid(nd_writer *writer) {
+/* Opens a loop over the `depth` indices that a work-item takes at once, and in it a block that has
+ * the indices of the axes, if `step` is not past the end. */
+typedef void step_opener(nd_writer *writer);
+#define STEP_BRACES 2
+
+static void open_steps(nd_writer *writer, step_opener *open_step) {
+    nd_code_add(&writer->code, "#pragma unroll\nfor (int step = 0; step < %d; step++) {\n",
+                writer->form->depth);
+    open_step(writer);
+}
+
+/* Makes all the loads of those indices, and then opens the loop that computes them. */
+static void load_and_open_steps(nd_writer *writer, int pass, step_opener *open_step) {
+    if (writer->form->depth > 1) {
+        nd_declare_early_loads(writer, pass);
+        open_steps(writer, open_step);
+        nd_write_early_loads(writer, pass);
+        nd_writer_close(writer, STEP_BRACES);
+    }
+    open_steps(writer, open_step);
+}
+
+static void open_grid_step(nd_writer *writer) {
     const nd_ocl_form *form = writer->form;
     nd_code *code = &writer->code;
     bool patched = form->partner != ND_NO_AXIS;
-    writer->width = 1;
-    nd_code_add(code,
-                "for (ix flat = get_global_id(0); flat < A.rows; flat += get_global_size(0)) {\n"
-                "ix rest = flat / %d;\n",
+    nd_code_add(code, "ix flat = start + step * items;\nix rest = flat / %d;\n",
                 patched ? ND_OCL_PATCH * ND_OCL_PATCH : 1);
     for (int axis = form->ndim - 1; axis >= 0; axis--)
         peel_index(writer, axis, axis == 0);
@@ -38,24 +59,42 @@ void nd_write_grid(nd_writer *writer) {
         nd_code_add(code,
                     "i%1$d = i%1$d * %3$d + flat %% %3$d;\n"
                     "i%2$d = i%2$d * %3$d + flat / %3$d %% %3$d;\n"
-                    "if (i%1$d >= A.size%1$d || i%2$d >= A.size%2$d)\ncontinue;\n",
+                    "if (flat < A.rows && i%1$d < A.size%1$d && i%2$d < A.size%2$d) {\n",
                     form->lane, form->partner, ND_OCL_PATCH);
-    nd_write_elements(writer, 0);
-    nd_writer_close(writer, 1);
+    else
+        nd_code_add(code, "if (flat < A.rows) {\n");
 }
 
-static int open_team_loop(nd_writer *writer) {
+void nd_write_grid(nd_writer *writer) {
+    writer->width = 1;
+    nd_code_add(&writer->code,
+                "ix items = get_local_size(0);\n"
+                "for (ix start = get_group_id(0) * items * %1$d + get_local_id(0); start < A.rows;"
+                " start += get_global_size(0) * %1$d) {\n",
+                writer->form->depth);
+    load_and_open_steps(writer, 0, open_grid_step);
+    nd_write_elements(writer, 0);
+    nd_writer_close(writer, 1 + STEP_BRACES);
+}
+
+static void open_team_step(nd_writer *writer) {
     const nd_ocl_form *form = writer->form;
+    nd_code_add(&writer->code, "ix position = start + step * A.team;\n"
+                               "if (position < end) {\nix rest = position;\n");
+    for (int axis = form->ndim - 1; axis >= form->kept; axis--)
+        peel_index(writer, axis, axis == form->kept);
+}
+
+static int open_team_loop(nd_writer *writer, int pass) {
     if (writer->finishing) {
         nd_code_add(&writer->code, "for (ix part = member; part < end; part += A.team) {\n");
         return 1;
     }
-    nd_code_add(&writer->code, "for (ix position = first; position < end; position += A.team) {\n"
-                               "ix rest = position;\n");
-    for (int axis = form->ndim - 1; axis >= form->kept; axis--)
-        peel_index(writer, axis, axis == form->kept);
+    nd_code_add(&writer->code, "for (ix start = first; start < end; start += %d * A.team) {\n",
+                writer->form->depth);
+    load_and_open_steps(writer, pass, open_team_step);
     writer->position = (nd_value){"position", nd_writer_position_dtype(writer), 1};
-    return 1;
+    return 1 + STEP_BRACES;
 }
 
 /* The place in local memory of the work-item `item`, an expression. */

@@ -15,8 +15,10 @@ const char *nd_ocl_type_name(nd_dtype dtype) {
 }
 
 const char *nd_code_type(nd_code *code, nd_dtype dtype, int width) {
-    const char *name = nd_ocl_type_name(dtype);
-    return width == 1 ? name : nd_code_phrase(code, "%s%d", name, width);
+    if (width == 1)
+        return nd_ocl_type_name(dtype);
+    return nd_code_phrase(code, "%s%d", nd_ocl_type_name(nd_dtype_real(dtype)),
+                          nd_dtype_is_complex(dtype) ? 2 * width : width);
 }
 
 const char *nd_code_helper(nd_code *code, nd_helpers file, const char *name, nd_dtype dtype,
@@ -58,9 +60,31 @@ nd_value nd_value_lanes(nd_code *code, nd_dtype dtype, int width) {
     return (nd_value){nd_code_phrase(code, "((%s)(%s))", type, list), dtype, width};
 }
 
+static nd_value part_of(nd_code *code, nd_value value, const char *half) {
+    return (nd_value){nd_code_phrase(code, "(%s).%s", value.text, half), nd_dtype_real(value.dtype),
+                      value.width};
+}
+
+static nd_value from_parts(nd_code *code, nd_dtype dtype, nd_value real, nd_value imaginary) {
+    const char *type = nd_code_type(code, dtype, real.width);
+    return (nd_value){nd_code_phrase(code, "((%s)(%s, %s))", type, real.text, imaginary.text),
+                      dtype, real.width};
+}
+
+nd_value nd_value_first_lane(nd_code *code, nd_value value) {
+    const char *text = nd_dtype_is_complex(value.dtype)
+                           ? nd_code_phrase(code, "%s.s0%d", value.text, value.width)
+                           : nd_code_phrase(code, "%s.s0", value.text);
+    return (nd_value){text, value.dtype, 1};
+}
+
 nd_value nd_value_widen(nd_code *code, nd_value value, int width) {
     if (value.width == width)
         return value;
+    if (nd_dtype_is_complex(value.dtype))
+        return from_parts(code, value.dtype,
+                          nd_value_widen(code, part_of(code, value, "lo"), width),
+                          nd_value_widen(code, part_of(code, value, "hi"), width));
     const char *type = nd_code_type(code, value.dtype, width);
     return (nd_value){nd_code_phrase(code, "((%s)(%s))", type, value.text), value.dtype, width};
 }
@@ -117,16 +141,21 @@ static nd_value is_nonzero(nd_code *code, nd_value value) {
     return ND_APPLY(code, NOT_EQUAL, value, nd_value_constant(code, value.dtype, zero));
 }
 
+static nd_value convert(nd_code *code, nd_value value, nd_dtype dtype) {
+    const char *text =
+        nd_code_phrase(code, "%s_CONVERT(%s, %s)", value.width > 1 ? "VECTOR" : "LIBRARY",
+                       nd_code_type(code, dtype, value.width), value.text);
+    return (nd_value){text, dtype, value.width};
+}
+
 static nd_value cast_complex(nd_code *code, nd_value value, nd_dtype dtype) {
-    const char *type = nd_ocl_type_name(dtype);
-    if (!nd_dtype_is_complex(dtype)) {
-        nd_value real = {nd_code_phrase(code, "(%s).x", value.text), nd_dtype_real(value.dtype), 1};
-        return nd_value_cast(code, real, dtype);
-    }
+    if (!nd_dtype_is_complex(dtype))
+        return nd_value_cast(code, part_of(code, value, "lo"), dtype);
     if (nd_dtype_is_complex(value.dtype))
-        return (nd_value){nd_code_phrase(code, "convert_%s(%s)", type, value.text), dtype, 1};
+        return convert(code, value, dtype);
     nd_value real = nd_value_cast(code, value, nd_dtype_real(dtype));
-    return (nd_value){nd_code_phrase(code, "((%s)(%s, 0.0F))", type, real.text), dtype, 1};
+    nd_value zero = nd_value_constant(code, real.dtype, (nd_scalar){0});
+    return from_parts(code, dtype, real, nd_value_widen(code, zero, real.width));
 }
 
 nd_value nd_value_cast(nd_code *code, nd_value value, nd_dtype dtype) {
@@ -157,19 +186,38 @@ nd_value nd_value_cast(nd_code *code, nd_value value, nd_dtype dtype) {
                     : convert_by(code, "to_int", from, value, ND_INT32);
         return nd_value_cast(code, value, dtype);
     }
-    const char *type = nd_code_type(code, dtype, value.width);
-    return (nd_value){nd_code_phrase(code, "CONVERT(%s, %s)", type, value.text), dtype,
-                      value.width};
+    return convert(code, value, dtype);
 }
 
 /* The elements in a vload or vstore. */
 static int parts_of(nd_place place) {
-    return nd_dtype_is_complex(place.dtype) ? 2 : place.width;
+    return nd_dtype_is_complex(place.dtype) ? 2 * place.width : place.width;
 }
 
 static const char *address_of(nd_code *code, nd_place place) {
     const char *scale = nd_dtype_is_complex(place.dtype) ? "2 * " : "";
     return nd_code_phrase(code, "%s + %s(%s)", place.pointer, scale, place.index);
+}
+
+/* Where the real (0) or imaginary (1) parts of complex numbers are. */
+static nd_place place_of_part(nd_code *code, nd_place place, int part) {
+    place.index = nd_code_phrase(code, "2 * (%s) + %d", place.index, part);
+    place.stride = nd_code_phrase(code, "2 * %s", place.stride ? place.stride : "1");
+    place.dtype = nd_dtype_real(place.dtype);
+    return place;
+}
+
+/* Turns `text` from the order of complex numbers in memory to that in a vector, or back. */
+static const char *reorder(nd_code *code, const char *text, nd_place place, bool to_memory) {
+    if (!nd_dtype_is_complex(place.dtype) || place.width == 1)
+        return text;
+    char picks[17] = "";
+    for (int in_memory = 0; in_memory < 2 * place.width; in_memory++) {
+        int in_vector = in_memory % 2 * place.width + in_memory / 2;
+        picks[to_memory ? in_memory : in_vector] =
+            "0123456789abcdef"[to_memory ? in_vector : in_memory];
+    }
+    return nd_code_phrase(code, "(%s).s%s", text, picks);
 }
 
 nd_value nd_place_load(nd_code *code, nd_place place) {
@@ -178,7 +226,11 @@ nd_value nd_place_load(nd_code *code, nd_place place) {
     if (parts_of(place) == 1)
         value.text = nd_code_phrase(code, "*(%s)", address);
     else if (place.width == 1 || !place.stride)
-        value.text = nd_code_phrase(code, "LOAD(%d, %s)", parts_of(place), address);
+        value.text = reorder(code, nd_code_phrase(code, "LOAD(%d, %s)", parts_of(place), address),
+                             place, false);
+    else if (nd_dtype_is_complex(place.dtype))
+        value = from_parts(code, place.dtype, nd_place_load(code, place_of_part(code, place, 0)),
+                           nd_place_load(code, place_of_part(code, place, 1)));
     else
         value.text = nd_code_phrase(
             code, "%s(%s, %s)",
@@ -192,6 +244,13 @@ nd_value nd_place_load_displaced(nd_code *code, nd_place place, nd_value displac
         place.index = nd_code_phrase(code, "%s + %s", displacement.text, place.index);
         return nd_place_load(code, place);
     }
+    if (nd_dtype_is_complex(place.dtype)) {
+        displacement.text = nd_code_phrase(code, "2L * (%s)", displacement.text);
+        return from_parts(
+            code, place.dtype,
+            nd_place_load_displaced(code, place_of_part(code, place, 0), displacement),
+            nd_place_load_displaced(code, place_of_part(code, place, 1), displacement));
+    }
     const char *function = nd_code_helper(code, ND_HELPERS_ACCESS, "gather_displaced", place.dtype,
                                           displacement.width);
     const char *stride = place.width == 1 ? "0" : place.stride ? place.stride : "1";
@@ -203,13 +262,22 @@ nd_value nd_place_load_displaced(nd_code *code, nd_place place, nd_value displac
 
 void nd_place_store(nd_code *code, nd_place place, nd_value value) {
     const char *address = address_of(code, place);
-    const char *text = nd_value_widen(code, value, place.width).text;
-    if (parts_of(place) == 1)
-        nd_code_add(code, "*(%s) = %s;\n", address, text);
-    else if (place.width == 1 || !place.stride)
-        nd_code_add(code, "STORE(%d, %s, %s);\n", parts_of(place), address, text);
-    else
+    value = nd_value_widen(code, value, place.width);
+    if (parts_of(place) == 1) {
+        nd_code_add(code, "*(%s) = %s;\n", address, value.text);
+    } else if (place.width == 1 || !place.stride) {
+        nd_code_add(code, "STORE(%d, %s, %s);\n", parts_of(place), address,
+                    reorder(code, value.text, place, true));
+    } else if (nd_dtype_is_complex(place.dtype)) {
+        nd_code_add(code, "{\n%s parts = %s;\n", nd_code_type(code, place.dtype, place.width),
+                    value.text);
+        value.text = "parts";
+        nd_place_store(code, place_of_part(code, place, 0), part_of(code, value, "lo"));
+        nd_place_store(code, place_of_part(code, place, 1), part_of(code, value, "hi"));
+        nd_code_add(code, "}\n");
+    } else {
         nd_code_add(code, "%s(%s, %s, %s);\n",
                     nd_code_helper(code, ND_HELPERS_ACCESS, "scatter", place.dtype, place.width),
-                    address, place.stride, text);
+                    address, place.stride, value.text);
+    }
 }

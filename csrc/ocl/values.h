@@ -1,7 +1,8 @@
 /* Typed expressions in OpenCL C, and the helper functions that they call.
  *
  * A bool is a uchar that is 0 or 1, a half type is the ushort of its bits, and a complex number is
- * a vector of its two parts. Helpers are instantiated for each dtype and width that uses them. */
+ * a vector of its two parts; several are a vector of their real parts, then their imaginary ones.
+ * Helpers are instantiated for each dtype and width that uses them. */
 #pragma once
 
 #include "model/draws.h"
@@ -23,6 +24,7 @@ typedef enum {
     ND_HELPERS_SUM = 4,
     ND_HELPERS_SOURCES = 8,
     ND_HELPERS_SAMPLERS = 16,
+    ND_HELPERS_UNIFORM = 32,
 } nd_helpers;
 
 /* Starts as all zeros. */
@@ -55,6 +57,8 @@ nd_value nd_value_lanes(nd_code *code, nd_dtype dtype, int width);
 
 /* `value` has that width already, or one lane. */
 nd_value nd_value_widen(nd_code *code, nd_value value, int width);
+
+nd_value nd_value_first_lane(nd_code *code, nd_value value);
 
 /* Arguments of one lane are widened to match the others. */
 nd_value nd_value_apply(nd_code *code, nd_opcode op, const nd_value *arguments);

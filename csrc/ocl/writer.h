@@ -12,7 +12,7 @@ typedef struct nd_writer nd_writer;
 /* How a kernel shape goes along a row. */
 typedef struct {
     /* Opens the loops, sets `position`, and returns how many braces it opened. */
-    int (*open_loops)(nd_writer *writer);
+    int (*open_loops)(nd_writer *writer, int pass);
     /* Joins what several lanes or work-items have accumulated for the reductions of a stage. */
     void (*join)(nd_writer *writer, int stage);
     const char *leader; /* the condition on which a work-item stores what belongs to its row */
@@ -64,6 +64,11 @@ nd_value nd_writer_variable(nd_writer *writer, const char *name, int node, nd_dt
 /* Computes the nodes that vary along the row and that this pass needs. The last pass also stores
  * them. Without reductions, pass 0 is the whole kernel. */
 void nd_write_elements(nd_writer *writer, int pass);
+
+/* Where the form's depth is above 1, the loads that a pass needs are made early, into arrays that
+ * nd_write_elements reads at `step`. */
+void nd_declare_early_loads(nd_writer *writer, int pass);
+void nd_write_early_loads(nd_writer *writer, int pass);
 
 /* Computes the per-row nodes of a stage, other than reductions and stores. */
 void nd_write_row_values(nd_writer *writer, int stage);

@@ -3,39 +3,22 @@
  * overflows. The inverse functions use Kahan's formulas, in which nothing cancels. */
 #undef HUGE_PART
 #undef TINY_PART
-#undef ROOT_OF_HUGE
-#undef RESCALE
 #undef EXP_LIMIT
 #undef ONE_IS_LOST
 #if BITS == 32
-#define HUGE_PART 0x1p125F   /* sums and magnitudes of larger parts may overflow */
-#define TINY_PART 0x1p-100F  /* those of smaller parts may be subnormal */
-#define ROOT_OF_HUGE 0x1p40F /* between this and its inverse, squares are safe */
-#define RESCALE 0x1p90F      /* makes the squares of the rest safe */
+#define HUGE_PART 0x1p125F  /* sums and magnitudes of larger parts may overflow */
+#define TINY_PART 0x1p-100F /* those of smaller parts may be subnormal */
 #define EXP_LIMIT 88.0F
 #define ONE_IS_LOST 0x1p25F /* beside any larger number */
 #else
 #define HUGE_PART 0x1p1021
 #define TINY_PART 0x1p-960
-#define ROOT_OF_HUGE 0x1p400
-#define RESCALE 0x1p700
 #define EXP_LIMIT 709.0
 #define ONE_IS_LOST 0x1p54
 #endif
 #define LN2 RK(0.69314718055994530942)
 #define HALF_PI RK(1.57079632679489661923)
 #define OUTLINED static __attribute__((noinline))
-
-/* Stands in for hypot from here on, since PoCL's is twenty times slower on scalars. Complex
- * instances come last in a program. */
-FUNCTION R F(magnitude)(R x, R y) {
-    R size = fabs(x) + fabs(y);
-    R scale = size > ROOT_OF_HUGE ? 1 / RESCALE : size < 1 / ROOT_OF_HUGE ? RESCALE : 1;
-    R root = sqrt((x * scale) * (x * scale) + (y * scale) * (y * scale)) / scale;
-    return fabs(x) == INFINITY || fabs(y) == INFINITY ? INFINITY : root;
-}
-#undef hypot
-#define hypot F(magnitude)
 
 /* factor * exp(x), also where exp(x) alone overflows. */
 OUTLINED R F(times_exp)(R factor, R x) {

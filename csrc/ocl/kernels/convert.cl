@@ -9,7 +9,7 @@ FUNCTION V(float) F(to_odd_float)(T a) {
     T back = CONVERT(T, nearest);
     V(uint) bits = AS(V(uint), nearest) - CONVERT(V(uint), BOOL(fabs(back) > fabs(a)));
 #else
-    V(uint) bits = AS(V(uint), CONVERT(PASTE(V(float), _rtz), a));
+    V(uint) bits = AS(V(uint), LIBRARY_CONVERT(PASTE(V(float), _rtz), a));
     T back = CONVERT(T, AS(V(float), bits));
 #endif
     return AS(V(float), bits | CONVERT(V(uint), BOOL(back != a)));
