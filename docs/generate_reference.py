@@ -23,6 +23,8 @@ TOPICS = {
     "Dtypes": "_dtypes",
     "Files": "_files",
     "Notebooks": "_notebook",
+    "Profiling": "_profile _explain",
+    "PyOpenCL": "_pyopencl",
     "Creation": "_creation _dlpack array asarray astype copy empty empty_like zeros zeros_like "
     "ones ones_like full full_like arange linspace eye",
     "Views and shapes": "_shapes reshape ravel transpose permute_dims swapaxes moveaxis squeeze "
@@ -40,7 +42,7 @@ TOPICS = {
     "Dropout": "random",
     "Gradients": "_gradients stop_gradient",
 }
-WITHOUT_WORK = ("Files", "Notebooks", "Devices and memory", "Dtypes")
+WITHOUT_WORK = ("Files", "Notebooks", "Profiling", "PyOpenCL", "Devices and memory", "Dtypes")
 SUBMODULES = (nd.linalg, nd.fft, nd.special, nd.random, nd.sparse)
 CLASSES = (
     nd.NDArray,
@@ -53,6 +55,10 @@ CLASSES = (
     nd.NDList,
     nd.Device,
     nd.random.Generator,
+    nd.Profile,
+    nd.Plan,
+    nd.Kernel,
+    nd.LocalMemory,
     nd.Archive,
     nd.compression.Compressed,
 )

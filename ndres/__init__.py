@@ -25,14 +25,18 @@ from ndres._dtypes import *
 from ndres._dtypes import __array_namespace_info__ as __array_namespace_info__
 from ndres._einsum import *
 from ndres._elementwise import *
+from ndres._explain import *
 from ndres._fallback import fallback as fallback
 from ndres._files import *
 from ndres._gradients import *
 from ndres._histograms import *
 from ndres._joining import *
+from ndres._kernels import *
 from ndres._normalizing import *
 from ndres._notebook import *
 from ndres._products import *
+from ndres._profile import *
+from ndres._pyopencl import *
 from ndres._report import *
 from ndres._resources import NDList as NDList
 from ndres._resources import scoped as scoped

@@ -205,8 +205,18 @@ def run(
     if _core._is_tracked(*arrays):
         refuse_tracked(name)
     permit(name, anchor.device)
-    _core._count_fallback(anchor.device)
+    return _core._fall_back(
+        name, anchor.device, _run_on_host, function, args, kwargs, arrays, anchor
+    )
 
+
+def _run_on_host(
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    arrays: list[NDArray],
+    anchor: NDArray,
+) -> Any:
     visit = _Visit(arrays, anchor)
     out = kwargs.get("out")
     for value in (*args[1:], *(out if isinstance(out, tuple) else [out])):

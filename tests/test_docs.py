@@ -86,9 +86,11 @@ def test_every_name_on_the_page_for_djl_exists():
         "buffers.md",
         "files.md",
         "gradients.md",
+        "kernels.md",
         "lifetimes.md",
         "memory.md",
         "numpy-sharing.md",
+        "profiling.md",
         "random.md",
     ],
 )

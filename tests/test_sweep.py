@@ -16,6 +16,7 @@ WITHOUT_ARRAY_WORK = {
     *("scoped", "can_cast", "finfo", "iinfo", "isdtype", "promote_types", "result_type"),
     *("broadcast_shapes", "ndim", "shape", "size", "iscomplexobj", "issubdtype"),
     *("save", "savez", "savez_compressed", "load"),
+    *("profile", "explain", "pyopencl_queue", "to_pyopencl", "from_pyopencl"),
     *("grad", "value_and_grad", "stop_gradient", "scale_gradient"),  # timed by the part `gradients`
     "dropout",  # timed by the part `random`
 }

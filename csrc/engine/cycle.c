@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "engine/tape.h"
+#include "model/trace.h"
 
 static bool touches(const nd_op *op, const nd_reserve *reserve) {
     for (int i = 0; i < op->arity; i++)
@@ -33,6 +34,7 @@ static nd_status compute_results(nd_tape *tape, const nd_reserve *reserve) {
 }
 
 nd_status nd_engine_end_cycle(const nd_reserve *reserve) {
+    ND_BECAUSE(ND_WHY_SCOPE);
     for (nd_tape *tape = nd_tapes; tape; tape = tape->next)
         if (tape->count > 0 && nd_tape_is_this_threads(tape))
             ND_TRY(compute_results(tape, reserve));

@@ -30,6 +30,7 @@ nd_status nd_draft_take(const nd_op *first, nd_draft **result) {
     draft->reduced = 0;
     draft->in_order = false;
     draft->roots = NULL;
+    draft->left_out = NULL;
     draft->count = (struct nd_draft_counts){0};
     *result = draft;
     return ND_OK;
@@ -331,11 +332,11 @@ static nd_join judge(const joiner *join, const nd_op *root, const nd_access_entr
      * a later root may draw on both. */
     bool may_meet = !draft->reduced && !root->reduced && root->marks.last_use >= position;
     if (draft->roots && !join->shares && !may_meet)
-        return ND_JOIN_UNSUITED;
+        return ND_JOIN_UNRELATED;
     int stage = draft->nodes[value].stage;
     bool staged = !per_row && stage > (root->reduced != 0);
     if (staged && (stage > MOST_STAGES || !worth_staging(draft)))
-        return ND_JOIN_UNSUITED;
+        return ND_JOIN_ROWS;
     return fits(draft, target, position) ? ND_JOIN_DONE : ND_JOIN_FULL;
 }
 
@@ -343,9 +344,9 @@ nd_join nd_draft_join(nd_draft *draft, nd_op *root, int position) {
     nd_mapping mapping;
     bool per_row = !lay_on_loop(draft, root, 0, &mapping);
     if (per_row && (root->reduced || !lay_on_loop(draft, root, draft->reduced, &mapping)))
-        return ND_JOIN_UNSUITED;
+        return ND_JOIN_SHAPE;
     if (root->reduced && draft->reduced && root->reduced != draft->reduced)
-        return ND_JOIN_UNSUITED;
+        return ND_JOIN_AXES;
 
     struct nd_draft_counts before = draft->count;
     joiner join = {draft, ND_JOIN_DONE, before.accesses, false};

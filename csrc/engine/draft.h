@@ -24,6 +24,16 @@ typedef struct {
     int64_t strides[ND_MAX_LOOPS];
 } nd_access_entry;
 
+typedef enum {
+    ND_JOIN_DONE,
+    ND_JOIN_SHAPE,
+    ND_JOIN_AXES,      /* it reduces along others */
+    ND_JOIN_UNRELATED, /* there is nothing to gain */
+    ND_JOIN_ROWS,      /* they are not worth visiting again */
+    ND_JOIN_HAZARD,
+    ND_JOIN_FULL,
+} nd_join;
+
 typedef struct nd_draft {
     nd_device *device;
     int ndim;
@@ -31,6 +41,10 @@ typedef struct nd_draft {
     nd_axes reduced;
     bool in_order; /* a reduction yields positions, so the row's axes keep their order */
     nd_op *roots;  /* newest first, linked by marks.sibling */
+
+    /* For profiles: the last root that went elsewhere, and why. ND_JOIN_DONE if it never tried. */
+    const nd_op *left_out;
+    nd_join verdict;
 
     struct nd_draft_counts {
         int nodes, accesses, scalars, reductions, scalar_bytes, cost;
@@ -49,13 +63,6 @@ typedef struct nd_draft {
 /* An empty draft with the loop of `first`. */
 nd_status nd_draft_take(const nd_op *first, nd_draft **draft);
 void nd_draft_give(nd_draft *draft);
-
-typedef enum {
-    ND_JOIN_DONE,
-    ND_JOIN_UNSUITED, /* another shape, or nothing to gain */
-    ND_JOIN_HAZARD,
-    ND_JOIN_FULL,
-} nd_join;
 
 /* Adds a root, with the sources that are inlined into it, or leaves the draft as it was. An empty
  * draft always takes a root that has no inlined source. `position` is that of the next root to be

@@ -4,6 +4,7 @@
  * Such operations never wait on a tape, so a kernel here has one output. */
 #include "engine/devices.h"
 #include "engine/launch.h"
+#include "engine/watch.h"
 #include "memory/scratch.h"
 
 /* An operand's bytes on the host. */
@@ -36,8 +37,10 @@ static nd_status bring(nd_device *device, int ndim, const int64_t *shape, visit 
     if (!operand->loaded && touched == bytes_of(guest))
         return ND_OK;
     device->stats.bytes_to_host += bytes_of(guest);
-    return device->backend->download(device, guest->device_block, guest->extent.low,
-                                     guest->copy.block, bytes_of(guest));
+    return ND_WATCHED(device,
+                      device->backend->download(device, guest->device_block, guest->extent.low,
+                                                guest->copy.block, bytes_of(guest)),
+                      nd_report_transfer, ND_EVENT_DOWNLOAD, bytes_of(guest));
 }
 
 /* Exactly one of `kernel` and `product` is given. */
@@ -54,8 +57,11 @@ static nd_status run_on_host(nd_device *device, visit *guests, int count, nd_ker
         visit *guest = &guests[i];
         if (status == ND_OK && guest->operand->stored) {
             device->stats.bytes_to_device += bytes_of(guest);
-            status = device->backend->upload(device, guest->device_block, guest->extent.low,
-                                             guest->copy.block, bytes_of(guest));
+            status =
+                ND_WATCHED(device,
+                           device->backend->upload(device, guest->device_block, guest->extent.low,
+                                                   guest->copy.block, bytes_of(guest)),
+                           nd_report_transfer, ND_EVENT_UPLOAD, bytes_of(guest));
         }
         nd_scratch_give(&guest->copy);
     }

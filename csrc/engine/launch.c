@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/submit.h"
+#include "engine/watch.h"
 
 /* The storage of one launch. An index has none. */
 typedef struct {
@@ -89,6 +90,13 @@ static bool finds_zeros(const nd_draft *draft, const launch *work) {
            nd_storage_try_zero(draft->storages[0]);
 }
 
+static nd_status run_kernel(nd_device *device, nd_kernel *kernel) {
+    if (nd_quick_kernel(device, kernel))
+        return ND_OK;
+    return lacks_dtype(device, kernel) ? nd_fallback_run(device, kernel)
+                                       : device->backend->run(device, kernel);
+}
+
 nd_status nd_launch_draft(nd_draft *draft) {
     nd_kernel *kernel = &draft->kernel;
     nd_device *device = draft->device;
@@ -103,9 +111,8 @@ nd_status nd_launch_draft(nd_draft *draft) {
 
     int failed = -1;
     nd_status status = begin(&work, &failed);
-    if (status == ND_OK && !finds_zeros(draft, &work) && !nd_quick_kernel(device, kernel))
-        status = lacks_dtype(device, kernel) ? nd_fallback_run(device, kernel)
-                                             : device->backend->run(device, kernel);
+    if (status == ND_OK && !finds_zeros(draft, &work))
+        status = ND_WATCHED(device, run_kernel(device, kernel), nd_report_draft, draft);
     if (status == ND_OK)
         pass_poison_on(draft);
     if (status == ND_OK && device->is_host)
@@ -140,8 +147,10 @@ nd_status nd_launch_product(const nd_op *op) {
     int failed;
     nd_status status = begin(&work, &failed);
     if (status == ND_OK)
-        status = nd_op_needs_fallback(op) ? nd_fallback_multiply(device, &product)
-                                          : device->backend->multiply(device, &product);
+        status = ND_WATCHED(device,
+                            nd_op_needs_fallback(op) ? nd_fallback_multiply(device, &product)
+                                                     : device->backend->multiply(device, &product),
+                            nd_report_product, op);
     for (int i = 0; i < 2 && status == ND_OK; i++)
         if (storages[i]->poison)
             nd_storage_poison(storages[2], storages[i]->poison);
@@ -168,7 +177,8 @@ nd_status nd_launch_scatter(nd_scatter *scatter, nd_storage *const *storages) {
     int failed;
     nd_status status = begin(&work, &failed);
     if (status == ND_OK)
-        status = device->backend->scatter(device, scatter);
+        status = ND_WATCHED(device, device->backend->scatter(device, scatter), nd_report_scatter,
+                            scatter);
     return end(&work, status, "a store through indices");
 }
 
@@ -178,7 +188,8 @@ nd_status nd_launch_search(nd_search *search, nd_storage *const *storages) {
     int failed;
     nd_status status = begin(&work, &failed);
     if (status == ND_OK)
-        status = device->backend->find_true(device, search);
+        status = ND_WATCHED(device, device->backend->find_true(device, search), nd_report_search,
+                            search);
     return end(&work, status, "indexing with a mask");
 }
 
@@ -190,7 +201,8 @@ nd_status nd_launch_sparse(nd_sparse_product *product, nd_storage *const *storag
     int failed;
     nd_status status = begin(&work, &failed);
     if (status == ND_OK)
-        status = device->backend->multiply_sparse(device, product);
+        status = ND_WATCHED(device, device->backend->multiply_sparse(device, product),
+                            nd_report_sparse, product);
     return end(&work, status, "a sparse product");
 }
 
@@ -202,6 +214,7 @@ nd_status nd_launch_routine(nd_routine *routine, nd_storage *const *storages) {
     int failed;
     nd_status status = begin(&work, &failed);
     if (status == ND_OK)
-        status = device->backend->run_routine(device, routine);
+        status = ND_WATCHED(device, device->backend->run_routine(device, routine),
+                            nd_report_routine, routine);
     return end(&work, status, routine->name);
 }

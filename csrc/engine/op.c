@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "model/trace.h"
+
 /* Operations of up to this many axes are all one size, and are reused. */
 #define COMMON_RANK 4
 #define MOST_SPARE 2048
@@ -29,6 +31,7 @@ nd_status nd_op_new(nd_work work, int code, nd_dtype dtype, int arity, int ndim,
     op->reduced = 0;
     op->covers = op->deferred = false;
     op->stuck_in = 0;
+    op->epoch = nd_trace_epoch;
     op->out.gathered = false;
     op->out.strides = op->dims + room;
     for (int i = 0; i < arity; i++) {

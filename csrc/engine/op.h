@@ -78,6 +78,7 @@ struct nd_op {
     bool covers;       /* writes the whole of its storage, densely: older content is dead */
     bool deferred;     /* a plan has inlined it once although a user can see it */
     uint64_t stuck_in; /* the run in which it found no memory */
+    uint64_t epoch;    /* nd_trace_epoch when it was recorded */
 
     nd_op *previous, *next;             /* on the tape */
     nd_op *previous_write, *next_write; /* to the same storage */

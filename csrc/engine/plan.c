@@ -7,6 +7,7 @@
 
 #include "base/host.h"
 #include "engine/launch.h"
+#include "engine/preview.h"
 
 #define MOST_OPEN 4
 
@@ -19,6 +20,7 @@ typedef struct {
     bool launched;  /* since the last look for interrupts */
     bool stale;     /* the marks no longer describe the tape */
     nd_op *retired; /* off the tape, but still the `source` of operations on it */
+    nd_preview *preview;
 } planner;
 
 /* Takes a root that has run off the tape, with the inlined operations that only it still needed.
@@ -32,9 +34,11 @@ static void retire(planner *plan, nd_op *op) {
             !source->marks.stays)
             spent[count++] = source;
     }
-    nd_tape_remove(plan->tape, op);
-    op->next = plan->retired;
-    plan->retired = op;
+    if (!plan->preview) {
+        nd_tape_remove(plan->tape, op);
+        op->next = plan->retired;
+        plan->retired = op;
+    }
     for (int i = 0; i < count; i++)
         retire(plan, spent[i]); /* no deeper than ND_MAX_TREE */
 }
@@ -57,7 +61,9 @@ static nd_status close_draft(planner *plan, int index) {
     for (int i = index; i < plan->open_count; i++)
         plan->open[i] = plan->open[i + 1];
     nd_draft_finish(draft, plan->position);
-    nd_status status = conclude(plan, draft->roots, nd_launch_draft(draft));
+    nd_status status =
+        plan->preview ? nd_preview_draft(plan->preview, draft) : nd_launch_draft(draft);
+    status = conclude(plan, draft->roots, status);
     nd_draft_give(draft);
     return status;
 }
@@ -102,10 +108,15 @@ static nd_status close_conflicts(planner *plan, const nd_op *root, const leaf_li
             source->marks.loaded = true;
     }
     for (int i = 0; i < plan->open_count;) {
-        if (plan->open[i] != home && conflicts(plan->open[i], root, leaves))
-            ND_TRY(close_draft(plan, i));
-        else
+        nd_draft *draft = plan->open[i];
+        if (draft == home || !conflicts(draft, root, leaves)) {
             i++;
+            continue;
+        }
+        if (draft->left_out != root)
+            draft->verdict = ND_JOIN_DONE;
+        draft->left_out = root;
+        ND_TRY(close_draft(plan, i));
     }
     return ND_OK;
 }
@@ -115,8 +126,11 @@ static nd_draft *join_open(planner *plan, nd_op *root, const leaf_list *leaves) 
     for (int dependent = 1; dependent >= 0; dependent--) {
         for (int i = plan->open_count - 1; i >= 0; i--) {
             nd_draft *draft = plan->open[i];
-            if (conflicts(draft, root, leaves) == dependent &&
-                nd_draft_join(draft, root, plan->position) == ND_JOIN_DONE)
+            if (conflicts(draft, root, leaves) != dependent)
+                continue;
+            draft->verdict = nd_draft_join(draft, root, plan->position);
+            draft->left_out = draft->verdict == ND_JOIN_DONE ? NULL : root;
+            if (!draft->left_out)
                 return draft;
         }
     }
@@ -164,7 +178,9 @@ static nd_status place(planner *plan, nd_op *root) {
     gather_leaves(root, &leaves);
     if (root->work == ND_WORK_PRODUCT) {
         ND_TRY(close_conflicts(plan, root, &leaves, NULL));
-        return conclude(plan, root, nd_launch_product(root));
+        return conclude(plan, root,
+                        plan->preview ? nd_preview_product(plan->preview, root)
+                                      : nd_launch_product(root));
     }
     nd_draft *home = join_open(plan, root, &leaves);
     if (home)
@@ -253,8 +269,18 @@ static bool is_stuck(const nd_tape *tape, uint64_t run, int *known) {
     return more;
 }
 
+nd_status nd_plan_preview(nd_tape *tape, const nd_request *request) {
+    return attempt(&(planner){.tape = tape, .preview = request->preview}, request);
+}
+
 nd_status nd_plan_run(nd_tape *tape, nd_request request) {
+    static const nd_why causes[] = {[ND_WANT_STORAGE] = ND_WHY_READ,
+                                    [ND_WANT_EVERYTHING] = ND_WHY_SYNC,
+                                    [ND_WANT_ORPHANS] = ND_WHY_MEMORY,
+                                    [ND_WANT_ROOM] = ND_WHY_TAPE,
+                                    [ND_WANT_NOTHING] = ND_WHY_NONE};
     static uint64_t runs;
+    ND_BECAUSE(causes[request.want]);
     nd_tape_wait(tape);
     nd_tape_begin_run(tape);
     planner plan = {.tape = tape, .run = ++runs};

@@ -29,15 +29,19 @@ typedef struct {
     int count;
     nd_access access;
     uint64_t since;
-    int64_t largest_result; /* bytes that it is worth storing to let orphans go */
-    bool companions;        /* also run what can share a pass over memory with the rest */
-    bool lenient;           /* leave pending what finds no memory, and go on with the rest */
-    bool interruptible;     /* signal handlers run between kernels */
+    int64_t largest_result;     /* bytes that it is worth storing to let orphans go */
+    bool companions;            /* also run what can share a pass over memory with the rest */
+    bool lenient;               /* leave pending what finds no memory, and go on with the rest */
+    bool interruptible;         /* signal handlers run between kernels */
+    struct nd_preview *preview; /* is shown the kernels, which are not run */
 } nd_request;
 
 /* Waits for the tape, and runs what is requested. A kernel that fails other than for memory
  * poisons its outputs, and is no failure of the run. */
 nd_status nd_plan_run(nd_tape *tape, nd_request request);
+
+/* For preview.c, on a tape that it has begun to run: plans a request that has a `preview`. */
+nd_status nd_plan_preview(nd_tape *tape, const nd_request *request);
 
 /* Sets each operation's position, `selected`, `forced` and `deadline`, and each input's `source`.
  * Operations stuck in `run` are not selected, nor what has to wait for them. */

@@ -1,6 +1,7 @@
 /* From calls on views to operations: broadcasting, empty arrays, overlap and shared operands. */
 #include "engine/submit.h"
 
+#include "engine/watch.h"
 #include "model/scalar.h"
 
 /* A shared operand up to this size is copied, so that the operation can wait and fuse. */
@@ -229,14 +230,15 @@ nd_status nd_engine_apply(nd_opcode op, nd_dtype dtype, const nd_input *inputs,
                           const nd_view *out) {
     if (nd_is_observed())
         return nd_observer.apply(op, dtype, inputs, out);
-    if (nd_quick_apply(op, dtype, inputs, out))
+    if (ND_SMALL(nd_quick_apply(op, dtype, inputs, out), nd_ops[op].name, inputs, nd_ops[op].arity,
+                 out))
         return ND_OK;
     return hold_and_record(
         (call){ND_WORK_APPLY, op, dtype, nd_ops[op].arity, inputs, NULL, out, 0, NULL}, out);
 }
 
 nd_status nd_record_copy(const nd_view *from, const nd_view *to) {
-    if (nd_quick_copy(from, to))
+    if (ND_SMALL(nd_quick_copy(from, to), "copy", &(nd_input){.view = from}, 1, to))
         return ND_OK;
     nd_input input = {.view = from};
     return hold_and_record((call){ND_WORK_COPY, 0, to->dtype, 1, &input, NULL, to, 0, NULL}, to);
@@ -245,14 +247,14 @@ nd_status nd_record_copy(const nd_view *from, const nd_view *to) {
 nd_status nd_engine_fill(nd_scalar value, const nd_view *out) {
     if (nd_is_observed())
         return nd_observer.fill(value, out);
-    if (nd_quick_fill(value, out))
+    if (ND_SMALL(nd_quick_fill(value, out), "fill", NULL, 0, out))
         return ND_OK;
     nd_input input = {.scalar = value};
     return hold_and_record((call){ND_WORK_COPY, 0, out->dtype, 1, &input, NULL, out, 0, NULL}, out);
 }
 
 nd_status nd_engine_count(int64_t start, const int64_t *steps, const nd_view *out) {
-    if (nd_quick_count(start, steps, out))
+    if (ND_SMALL(nd_quick_count(start, steps, out), "arange", NULL, 0, out))
         return ND_OK;
     nd_input input = {.scalar = {.i64 = start}};
     return hold_and_record((call){ND_WORK_COPY, 0, out->dtype, 1, &input, steps, out, 0, NULL},
@@ -265,7 +267,8 @@ nd_status nd_engine_draw(nd_draw draw, nd_dtype dtype, const nd_input *inputs, c
     for (int i = 0; watched && i < nd_draws[draw].arity; i++)
         if (inputs[i].view && inputs[i].view->storage)
             ND_TRY(nd_observer.may_compute(&inputs[i].view->storage, 1));
-    if (nd_quick_draw(draw, dtype, inputs, out))
+    if (ND_SMALL(nd_quick_draw(draw, dtype, inputs, out), "a random draw", inputs,
+                 nd_draws[draw].arity, out))
         return ND_OK;
     int64_t steps[ND_MAX_LOOPS];
     for (int axis = 0; axis < out->ndim; axis++)
@@ -279,7 +282,8 @@ nd_status nd_engine_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view
                            const nd_view *out) {
     if (nd_is_observed())
         return nd_observer.reduce(reduction, dtype, in, axes, out);
-    if (nd_quick_reduce(reduction, dtype, in, out))
+    if (ND_SMALL(nd_quick_reduce(reduction, dtype, in, out), nd_reductions[reduction].name,
+                 &(nd_input){.view = in}, 1, out))
         return ND_OK;
     int64_t row = 1;
     for (int axis = 0; axis < in->ndim; axis++)
@@ -305,7 +309,8 @@ nd_status nd_engine_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view
 nd_status nd_engine_gather(const nd_view *source, const nd_displacements *by, const nd_view *out) {
     if (nd_is_observed())
         return nd_observer.gather(source, by, out);
-    if (nd_quick_gather(source, by->offsets, out))
+    if (ND_SMALL(nd_quick_gather(source, by->offsets, out), "indexing", &(nd_input){.view = out}, 1,
+                 out))
         return ND_OK;
     nd_input inputs[] = {{.view = source}, {.view = by->offsets}};
     return hold_and_record(

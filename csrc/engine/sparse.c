@@ -5,8 +5,10 @@
 #include "engine/launch.h"
 #include "engine/submit.h"
 #include "model/scalar.h"
+#include "model/trace.h"
 
 nd_status nd_engine_multiply_sparse(nd_sparse_form form, const nd_view *const *views) {
+    ND_BECAUSE(ND_WHY_UNFUSED);
     const nd_view *out = views[ND_SPARSE_OUT];
     nd_sparse_product product;
     product.form = form;

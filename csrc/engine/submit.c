@@ -7,6 +7,7 @@
 #include "base/host.h"
 #include "engine/launch.h"
 #include "engine/plan.h"
+#include "engine/watch.h"
 
 #define MOST_OPERATIONS 1024
 
@@ -52,7 +53,8 @@ static nd_status compute_for(const nd_op *op, nd_storage *storage) {
                              storage == op->out.storage ? ND_FOR_WRITING : ND_FOR_READING);
 }
 
-static nd_status run_now(nd_op *op) {
+static nd_status run_now(nd_op *op, nd_why why) {
+    ND_BECAUSE(why);
     nd_storage *inputs[ND_MAX_ARITY];
     int count = 0;
     for (int i = 0; i < op->arity; i++)
@@ -92,6 +94,7 @@ static nd_status claim(nd_tape *tape, const nd_op *op) {
         nd_storage *storage;
         if (!conflicting_tape(op, tape, &storage))
             return ND_OK;
+        ND_BECAUSE(ND_WHY_THREAD);
         ND_TRY(compute_for(op, storage));
     }
 }
@@ -108,20 +111,22 @@ static nd_status route(nd_op *op, bool *kept) {
     if (nd_op_needs_fallback(op)) {
         ND_TRY(nd_host.permit_fallback("float64 arithmetic", device->name));
         device->stats.fallbacks++;
-        return run_now(op);
+        return run_now(op, ND_WHY_FALLBACK);
     }
     if (!fusion || is_small_and_ready(op))
-        return run_now(op);
+        return run_now(op, fusion ? ND_WHY_SMALL : ND_WHY_DISABLED);
     nd_tape *tape;
     ND_TRY(nd_tape_of_thread(device, &tape));
     bool small = device->is_host && op->size <= ND_SMALL_SIZE;
     tape->small_run = small ? (int)nd_min(tape->small_run + 1, LONGEST_SMALL_RUN) : 0;
     if (tape->small_run == LONGEST_SMALL_RUN)
-        return run_now(op);
+        return run_now(op, ND_WHY_SMALL);
     ND_TRY(claim(tape, op));
+    if (touches_shared(op))
+        return run_now(op, nd_why_shared(op));
     /* A tape stays full only of work that found no memory, which must not hold up the rest. */
-    if (touches_shared(op) || tape->count >= MOST_OPERATIONS)
-        return run_now(op);
+    if (tape->count >= MOST_OPERATIONS)
+        return run_now(op, ND_WHY_TAPE);
     if (op->work != ND_WORK_PRODUCT)
         nd_op_follow_sources(op);
     op->out.storage->version++;

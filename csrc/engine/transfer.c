@@ -4,6 +4,7 @@
 
 #include "engine/devices.h"
 #include "engine/submit.h"
+#include "engine/watch.h"
 
 /* A gappy view is downloaded with its gaps if that is no more than this, or than twice its size. */
 #define SMALL_TRANSFER (64 << 10)
@@ -43,7 +44,8 @@ static nd_status download(nd_storage *storage, int64_t offset, void *to, int64_t
         return ND_OK;
     }
     device->stats.bytes_to_host += bytes;
-    return device->backend->download(device, storage->block, offset, to, bytes);
+    return ND_WATCHED(device, device->backend->download(device, storage->block, offset, to, bytes),
+                      nd_report_transfer, ND_EVENT_DOWNLOAD, bytes);
 }
 
 static nd_status upload(nd_storage *storage, int64_t offset, const void *from, int64_t bytes) {
@@ -53,7 +55,8 @@ static nd_status upload(nd_storage *storage, int64_t offset, const void *from, i
         return ND_OK;
     }
     device->stats.bytes_to_device += bytes;
-    return device->backend->upload(device, storage->block, offset, from, bytes);
+    return ND_WATCHED(device, device->backend->upload(device, storage->block, offset, from, bytes),
+                      nd_report_transfer, ND_EVENT_UPLOAD, bytes);
 }
 
 /* Moves the bytes that `from` spans. The views have one layout, and one is on the host. */

@@ -2,12 +2,14 @@
  */
 #include "engine/launch.h"
 #include "engine/submit.h"
+#include "model/trace.h"
 
 static const nd_dtype unsigned_of_size[] = {
     [1] = ND_UINT8, [2] = ND_UINT16, [4] = ND_UINT32, [8] = ND_UINT64};
 
 /* The outputs come first. */
 static nd_status compute_operands(nd_storage *const *storages, int count, int outputs) {
+    ND_BECAUSE(ND_WHY_UNFUSED);
     ND_TRY(nd_engine_compute(storages + outputs, count - outputs, ND_FOR_READING));
     ND_TRY(nd_engine_compute(storages, outputs, ND_FOR_WRITING));
     for (int i = 0; i < outputs; i++)

@@ -60,6 +60,7 @@ typedef struct nd_storage {
     /* Who else can reach the memory; see nd_storage_is_shared. */
     void *owner; /* the host's object that foreign memory belongs to */
     int64_t exports;
+    int64_t cl_exports; /* those among them that are of the cl_mem, which then is never mapped */
     bool address_taken;
     bool borrowed; /* foreign, but the user has promised to leave it alone for now */
     bool adopted;  /* foreign, but its owner is ours alone */
@@ -158,6 +159,8 @@ static inline bool nd_storage_is_shared(nd_storage *storage) {
 
 /* Whether the host can be given the address of the memory. */
 static inline bool nd_storage_is_addressable(const nd_storage *storage) {
+    if (storage->cl_exports > 0)
+        return false;
     return storage->mode == ND_MODE_UNIFIED ||
            (storage->device->unified && storage->mode != ND_MODE_CL_MEM);
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "memory/scratch.h"
+#include "ocl/custom.h"
 #include "ocl/form.h"
 #include "ocl/programs.h"
 
@@ -68,6 +69,14 @@ static nd_status find_program(const launch *job, const nd_ocl_program **program)
     nd_status status = nd_ocl_program_build(job->device, key, &source, uses_double, program);
     nd_text_free(&source);
     return status;
+}
+
+void nd_ocl_source(nd_device *base, const nd_kernel *kernel, nd_text *source) {
+    if (is_copy_or_fill(kernel))
+        return;
+    nd_ocl_form form;
+    nd_ocl_form_choose(nd_ocl_device_of(base), kernel, &form);
+    nd_ocl_generate(nd_ocl_device_of(base), kernel, &form, source);
 }
 
 static nd_status enqueue(launch *job, cl_kernel code) {

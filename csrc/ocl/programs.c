@@ -2,6 +2,8 @@
  * last use, and the oldest makes way for a new one. Queued launches keep their kernels alive. */
 #include "ocl/programs.h"
 
+#include "model/trace.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -116,6 +118,7 @@ nd_status nd_ocl_program_build(nd_ocl_device *device, nd_ocl_key key, const nd_t
     fresh->key_size = key.size;
     memcpy(fresh->key, key.bytes, key.size);
 
+    nd_span span = nd_span_start();
     void *token = nd_ocl_compiler_enter();
     nd_status status = compile(device, source->data, uses_double, &fresh->program);
     nd_ocl_compiler_leave(token);
@@ -124,6 +127,7 @@ nd_status nd_ocl_program_build(nd_ocl_device *device, nd_ocl_key key, const nd_t
         return status;
     }
     device->base.stats.compiles++;
+    nd_trace_compile(&span, &device->base, NULL, source->data);
     /* If another thread has built the same meanwhile, its entry is never found again, and ages. */
     entry **set = device->cache->sets[fresh->hash % SETS];
     discard(set[WAYS - 1]);

@@ -6,6 +6,7 @@
 #include "python/manager.h"
 
 #include "engine/engine.h"
+#include "model/trace.h"
 
 /* One call of close(), however many resources it reaches. */
 typedef struct {
@@ -32,6 +33,7 @@ int ndpy_raise_deferred(ndpy_first_error *error) {
 }
 
 static int finish_closing(closing *state) {
+    ND_BECAUSE(ND_WHY_SCOPE);
     nd_engine_settle(state->since);
     nd_storage_collect();
     nd_scope_collect();

@@ -4,6 +4,7 @@
  * array. It is the base of the NumPy array or memoryview, and ends when it is deallocated. Every
  * `ndpy_array` in this file may also be the handle of a DataBuffer. */
 #include "engine/devices.h"
+#include "model/trace.h"
 #include "python/arguments.h"
 #include "python/buffer.h"
 #include "python/dtypes.h"
@@ -241,6 +242,7 @@ static PyArrayObject *share_with_numpy(ndpy_array *array) {
 }
 
 PyArrayObject *ndpy_download(const nd_view *view) {
+    ND_BECAUSE(ND_WHY_READ);
     int order[ND_MAX_RANK];
     int64_t strides[ND_MAX_RANK];
     ndpy_order_like(view, 'K', order);
@@ -265,9 +267,10 @@ PyArrayObject *ndpy_export(ndpy_array *array, ndpy_copy_mode copy) {
         return NULL;
     nd_device *device = array->device;
     if (copy == NDPY_COPY_NEVER && !nd_storage_is_addressable(array->view.storage)) {
-        PyErr_Format(PyExc_ValueError,
-                     "copy=False, but a copy cannot be avoided: %s has memory of its own",
-                     device->name);
+        bool lent = array->view.storage->cl_exports > 0;
+        PyErr_Format(PyExc_ValueError, "copy=False, but a copy cannot be avoided: %s %s",
+                     device->name,
+                     lent ? "shares this memory with PyOpenCL" : "has memory of its own");
         return NULL;
     }
     if (copy == NDPY_COPY_NEVER || (copy == NDPY_COPY_IF_NEEDED && exports_unasked(array)))

@@ -9,6 +9,7 @@
 #include "cpu/tally.h"
 #include "cpu/top.h"
 #include "engine/observer.h"
+#include "engine/watch.h"
 
 #define WORK_WITHOUT_LOCK 32768 /* elements */
 
@@ -18,17 +19,24 @@ typedef struct {
     const void *in, *table;
     void *out;
     void *token; /* of the host lock, if that has been given up */
+    nd_span span;
+    nd_event event;
 } visit;
 
 static void end(visit *v) {
     if (v->token)
         nd_host.lock(v->token);
+    if (v->span.start) {
+        nd_span_stop(&v->span);
+        nd_span_report(&v->span, v->event);
+    }
     for (int i = 0; i < ND_COUNT(v->storages); i++)
         nd_handle_drop(v->storages[i]);
 }
 
 /* The inputs are dense and not empty, and `output` is new. `table` may be NULL. */
-static int begin(visit *v, ndpy_array *input, ndpy_array *table, ndpy_array *output) {
+static int begin(visit *v, const char *name, ndpy_array *input, ndpy_array *table,
+                 ndpy_array *output) {
     ndpy_array *arrays[] = {output, input, table ? table : input};
     for (int i = 0; i < ND_COUNT(arrays); i++)
         if (ndpy_array_check_open(arrays[i]) < 0)
@@ -38,6 +46,8 @@ static int begin(visit *v, ndpy_array *input, ndpy_array *table, ndpy_array *out
         nd_handle_take(v->storages[i]);
     }
     v->token = NULL;
+    v->span.start = 0;
+    ND_BECAUSE(ND_WHY_UNFUSED);
     if (ndpy_check(nd_engine_compute(v->storages, ND_COUNT(arrays), ND_FOR_READING)) < 0) {
         end(v);
         return -1;
@@ -47,6 +57,10 @@ static int begin(visit *v, ndpy_array *input, ndpy_array *table, ndpy_array *out
     v->out = v->storages[0]->host;
     v->in = v->storages[1]->host + input->view.offset;
     v->table = v->storages[2]->host + arrays[2]->view.offset;
+    if (nd_is_traced()) {
+        v->event = nd_describe_loop(name, &input->view, table ? &table->view : NULL, &output->view);
+        v->span = nd_span_start();
+    }
     v->token = nd_view_size(&input->view) >= WORK_WITHOUT_LOCK ? nd_host.unlock() : NULL;
     return 0;
 }
@@ -76,7 +90,7 @@ static PyObject *scan_along(nd_opcode op, ndpy_array *x, int axis) {
     ndpy_array *result =
         ndpy_array_new(x->device, view->dtype, view->ndim, view->shape, order, (PyObject *)x);
     visit v;
-    if (result && begin(&v, input, NULL, result) == 0) {
+    if (result && begin(&v, op == ND_OP_ADD ? "cumsum" : "a scan", input, NULL, result) == 0) {
         scan.in = v.in;
         scan.out = v.out;
         nd_cpu_scan(op, view->dtype, &scan);
@@ -128,7 +142,7 @@ static PyObject *fold(PyObject *module, PyObject *const *args, Py_ssize_t nargs)
         Py_RETURN_NONE;
     ndpy_array *result = ndpy_array_new(x->device, x->view.dtype, 0, NULL, NULL, args[1]);
     visit v;
-    if (!result || begin(&v, x, NULL, result) < 0) {
+    if (!result || begin(&v, nd_ops[op].name, x, NULL, result) < 0) {
         Py_XDECREF(result);
         return NULL;
     }
@@ -166,7 +180,7 @@ static PyObject *top(PyObject *module, PyObject *const *args, Py_ssize_t nargs) 
     ndpy_array *places =
         input ? ndpy_array_new(x->device, ND_INT64, last + 1, shape, NULL, args[0]) : NULL;
     visit v;
-    if (places && begin(&v, input, NULL, places) == 0) {
+    if (places && begin(&v, "top_k", input, NULL, places) == 0) {
         top.in = v.in;
         top.places = v.out;
         nd_cpu_top(dtype, &top);
@@ -199,7 +213,7 @@ static PyObject *bisect(PyObject *module, PyObject *const *args, Py_ssize_t narg
                                                  given->view.shape, NULL, args[0])
                                 : NULL;
     visit v;
-    if (places && begin(&v, wanted, sorted, places) == 0) {
+    if (places && begin(&v, "searchsorted", wanted, sorted, places) == 0) {
         search.sorted = v.table;
         search.wanted = v.in;
         search.places = v.out;
@@ -226,7 +240,7 @@ static PyObject *tally(PyObject *module, PyObject *const *args, Py_ssize_t nargs
     ndpy_array *counters =
         values ? ndpy_array_new(x->device, ND_INT64, 1, &tally.bins, NULL, args[0]) : NULL;
     visit v;
-    if (counters && begin(&v, values, NULL, counters) == 0) {
+    if (counters && begin(&v, "bincount", values, NULL, counters) == 0) {
         tally.values = v.in;
         tally.counters = v.out;
         nd_cpu_tally(dtype, &tally);
@@ -256,7 +270,7 @@ PyObject *ndpy_compact(ndpy_array *x, ndpy_array *mask) {
     if (!kept || work.count == 0)
         return (PyObject *)kept;
     visit v;
-    if (begin(&v, x, mask, kept) < 0) {
+    if (begin(&v, "indexing with a mask", x, mask, kept) < 0) {
         Py_DECREF(kept);
         return NULL;
     }

@@ -3,6 +3,8 @@
  * becomes a view of the same storage; any other overlap leaves both shared. */
 #include "python/lease.h"
 
+#include "model/trace.h"
+
 static ndpy_lease *in_force;
 
 /* With addresses for offsets. */
@@ -217,6 +219,7 @@ static int write_back(ndpy_lease *self) {
 }
 
 static int update_host(ndpy_lease *self) {
+    ND_BECAUSE(ND_WHY_SCOPE);
     nd_storage *storage = self->held.view.storage;
     if (self->is_copy)
         return write_back(self);

@@ -6,6 +6,7 @@
 #include "python/buffer.h"
 #include "python/device.h"
 #include "python/gradients.h"
+#include "python/profile.h"
 #include "python/sharing.h"
 #include "python/workspace.h"
 
@@ -51,6 +52,7 @@ static nd_status finish_all(void) {
 }
 
 static PyObject *sync_arrays(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
+    ND_BECAUSE(ND_WHY_SYNC);
     for (Py_ssize_t i = 0; i < nargs; i++) {
         if (!ndpy_is_array(args[i]))
             return PyErr_Format(PyExc_TypeError, "sync() takes NDArrays, not %s",
@@ -110,7 +112,8 @@ PyMODINIT_FUNC PyInit__core(void) {
         ndpy_creation_init,   ndpy_ranges_init,  ndpy_ufuncs_init,      ndpy_composites_init,
         ndpy_reductions_init, ndpy_views_init,   ndpy_concatenate_init, ndpy_matmul_init,
         ndpy_dispatch_init,   ndpy_support_init, ndpy_routines_init,    ndpy_arguments_init,
-        ndpy_sparse_init,     ndpy_random_init,  ndpy_gradients_init,   ndpy_tuning_init,
+        ndpy_sparse_init,     ndpy_random_init,  ndpy_gradients_init,   ndpy_profile_init,
+        ndpy_explain_init,    ndpy_custom_init,  ndpy_tuning_init,
     };
     if (PyArray_ImportNumPyAPI() < 0)
         return NULL;

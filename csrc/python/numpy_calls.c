@@ -6,6 +6,7 @@
 
 #include "engine/observer.h"
 #include "python/device.h"
+#include "python/profile.h"
 #include "python/sharing.h"
 
 /* The context variable behind np.errstate, and its value when every error is ignored. Setting it
@@ -101,13 +102,17 @@ static PyObject *by_numpy(PyObject *module, NDPY_PARAMETERS) {
     ndpy_array *first = (ndpy_array *)leader;
     PyObject *hosts[NDPY_MAX_PARAMETERS];
     Py_ssize_t made = 0;
+    ND_BECAUSE(ND_WHY_UNFUSED);
     for (; made < count; made++) {
         hosts[made] = PyTuple_CheckExact(given[made]) ? map_tuple(array_to_host, given[made], first)
                                                       : array_to_host(given[made], first);
         if (!hosts[made])
             break;
     }
+    nd_span span = nd_span_if_traced();
     PyObject *found = made == count ? call_quietly(args[0], hosts, nargs - 1, kwnames) : NULL;
+    if (span.start)
+        ndpy_report_routine(&span, args[0], first, hosts, count, found);
     for (Py_ssize_t i = 0; i < made; i++) {
         if (found == hosts[i] && ndpy_is_array(given[i])) /* it was the `out` */
             Py_SETREF(found, Py_NewRef(given[i]));
@@ -154,7 +159,7 @@ static PyObject *by_lapack(PyObject *module, PyObject *const *args, Py_ssize_t n
     if (!done)
         return NULL;
     Py_DECREF(done);
-    device->stats.fallbacks++;
+    NDPY_FALLBACK(args[1], device);
     if (PyDict_GET_SIZE(args[4]) == 0)
         return by_numpy(module, call, count + 1, NULL);
     PyObject *function = PyObject_GetAttrString(module, "_by_numpy");

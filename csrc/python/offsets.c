@@ -4,6 +4,7 @@
 #include "python/indexing.h"
 
 #include "cpu/indexing.h"
+#include "model/trace.h"
 #include "python/composing.h"
 
 /* Up to these sizes, a loop here is quicker than a kernel. */
@@ -107,6 +108,7 @@ static bool scale_few(const nd_view *index, int64_t length, int64_t step, ndpy_a
 
 /* Takes the reference to `scalar`, a 0-d array or NULL. */
 static int read_integer(PyObject *scalar, int64_t *value) {
+    ND_BECAUSE(ND_WHY_INDEX);
     *value = scalar ? PyNumber_AsSsize_t(scalar, PyExc_IndexError) : -1;
     Py_XDECREF(scalar);
     return *value == -1 && PyErr_Occurred() ? -1 : 0;

@@ -6,14 +6,6 @@
 #include "python/device.h"
 #include "python/sharing.h"
 
-static PyObject *count_fallback(PyObject *module, PyObject *name) {
-    nd_device *device = ndpy_parse_device(name);
-    if (!device)
-        return NULL;
-    device->stats.fallbacks++;
-    Py_RETURN_NONE;
-}
-
 static PyObject *as_result(PyObject *module, PyObject *args) {
     PyObject *value;
     ndpy_array *operand;
@@ -181,7 +173,6 @@ static PyMethodDef functions[] = {
      "_add_member(type, name, member): gives a C type a method that is written in Python"},
     {"_retype_dlpack", retype_dlpack, METH_VARARGS,
      "_retype_dlpack(capsule, old, new): changes the type code of a 16-bit tensor, if it is `old`"},
-    {"_count_fallback", count_fallback, METH_O, "_count_fallback(device)"},
     {"_as_result", as_result, METH_VARARGS,
      "_as_result(value, operand, scalar): on the operand's device, owned as a result of it"},
     {"_restride", restride, METH_VARARGS,

@@ -107,19 +107,24 @@ def _run(values: NDArray, pattern: Pattern, dense: NDArray, regrouping: Regroupi
     """The operands suit the kernels of `cpu`."""
     device = values.device
     if not device.has_float64 and values.dtype.char in "dD":
-        _fallback.permit("a sparse product in float64", device)
-        _core._count_fallback(device)
-        values, targets, sources, dense = (
-            x.to_device("cpu") for x in (values, *pattern[:2], dense)
-        )
-        pattern = Pattern(targets, sources, *pattern[2:])
-    elif not on_host(values) and pattern.form != BY_TARGET:
+        what = "a sparse product in float64"
+        _fallback.permit(what, device)
+        return _core._fall_back(what, device, _run_on_host, values, pattern, dense, regrouping)
+    if not on_host(values) and pattern.form != BY_TARGET:
         order, pattern = regrouping.of(pattern)
         values = values[order]
     found = _core._multiply_sparse(values, *pattern[:2], dense, *pattern[2:])
     if found is None:
         raise ValueError("the index arrays of a sparse array no longer fit its values")
-    return found if found.device is device else found.to_device(device)
+    return found
+
+
+def _run_on_host(
+    values: NDArray, pattern: Pattern, dense: NDArray, regrouping: Regrouping
+) -> NDArray:
+    data, targets, sources, dense = (x.to_device("cpu") for x in (values, *pattern[:2], dense))
+    pattern = Pattern(targets, sources, *pattern[2:])
+    return _run(data, pattern, dense, regrouping).to_device(values.device)
 
 
 def _attach_rules(

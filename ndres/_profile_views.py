@@ -1,0 +1,165 @@
+"""A profile as text, as HTML and as a Chrome trace. The first two show the same rows."""
+
+import os
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+from ndres import _html
+from ndres._html import Number, format_bytes, format_count, format_seconds
+from ndres._reasons import format_ending, format_loop, list_operations, text_table
+
+if TYPE_CHECKING:
+    from ndres._profile import Break, Event, Profile, Total
+
+MOST_ROWS = 40
+MOST_LINES = 5  # for one reason
+WIDEST_OPERATIONS = 60  # in text
+
+HEADER = "kind", "device", "calls", "time", "fastest", "bytes", "bandwidth", "over", "operations"
+HEADER_END = "ended by", "run at"
+
+# What the headline counts.
+NOUNS = {
+    "kernel": "kernel",
+    "blas": "BLAS call",
+    "routine": "NumPy routine",
+    "compile": "compile",
+    "upload": "upload",
+    "download": "download",
+    "fallback": "fallback",
+}
+
+
+def _short(line: str | None) -> str | None:
+    return line and os.path.basename(line)
+
+
+def _headline(profile: "Profile", totals: list["Total"]) -> list[str]:
+    facts = [f"{format_seconds(profile.seconds)} in all"]
+    for kind, noun in NOUNS.items():
+        if alike := [total for total in totals if total.kind == kind]:
+            count = format_count(sum(total.calls for total in alike), noun)
+            facts.append(f"{count} in {format_seconds(sum(total.seconds for total in alike))}")
+    return facts if totals else [*facts, "nothing ran (a result that nothing keeps is dropped)"]
+
+
+def _longest(totals: list["Total"]) -> tuple[list["Total"], str]:
+    """The rows to show, in their order, and a note on the rest."""
+    places = sorted(range(len(totals)), key=lambda place: -totals[place].seconds)
+    shown = [totals[place] for place in sorted(places[:MOST_ROWS])]
+    if not (rest := places[MOST_ROWS:]):
+        return shown, ""
+    seconds = format_seconds(sum(totals[place].seconds for place in rest))
+    return shown, f"and {format_count(len(rest), 'more row')} of .totals, which took {seconds}"
+
+
+def _row(total: "Total", operations: str, devices: int) -> list[object]:
+    nbytes = total.bytes_read + total.bytes_written
+    return [
+        total.kind,
+        total.device if devices > 1 or total.device != "cpu" else None,
+        total.calls,
+        format_seconds(total.seconds),
+        format_seconds(total.least_seconds) if total.calls > 1 else None,
+        format_bytes(nbytes) if nbytes else None,
+        Number(f"{total.bandwidth / 1e9:,.2f} GB/s") if nbytes else None,
+        format_loop(total.shape, total.dtype),
+        operations or None,
+        format_ending(total.reason, total.before),
+        _short(total.line),
+    ]
+
+
+def _place(found: "Break") -> str:
+    import linecache
+
+    text = format_count(found.kernels, "kernel")
+    if found.function:
+        text += f" in {found.function}()"
+    if found.line:
+        path, _, number = found.line.rpartition(":")
+        code = linecache.getline(path, int(number)).strip()
+        text += f" at {_short(found.line)}" + (f": {code}" if code else "")
+    return text
+
+
+def _reasons(profile: "Profile") -> list[tuple[str, str, list[str]]]:
+    """Each reason, its explanation and its places."""
+    by_reason: dict[str, list[Break]] = {}
+    for found in profile.breaks:
+        by_reason.setdefault(found.reason, []).append(found)
+    reasons = []
+    for reason, alike in by_reason.items():
+        places = [_place(found) for found in alike[:MOST_LINES]]
+        if len(alike) > MOST_LINES:
+            places.append(f"and at {format_count(len(alike) - MOST_LINES, 'more line')}")
+        reasons.append((reason, alike[0].explanation, places))
+    return reasons
+
+
+def as_text(profile: "Profile") -> str:
+    totals = profile.totals
+    shown, rest = _longest(totals)
+    devices = len({total.device for total in totals})
+    rows: list[list[object]] = []
+    for total in shown:
+        first, *more = textwrap.wrap(list_operations(total.operations), WIDEST_OPERATIONS) or [""]
+        rows.append(_row(total, first, devices))
+        rows += [[None] * (len(HEADER) - 1) + [line, None, None] for line in more]
+    parts = ["Profile: " + ", ".join(_headline(profile, totals))]
+    parts.append("\n".join(filter(None, [text_table(HEADER + HEADER_END, rows), rest])))
+    if reasons := _reasons(profile):
+        lines = ["Why fusion ended"]
+        for reason, explanation, places in reasons:
+            lines += textwrap.wrap(
+                f"{reason}: {explanation}", 100, initial_indent="  ", subsequent_indent="    "
+            )
+            lines += [f"    - {place}" for place in places]
+        parts.append("\n".join(lines))
+    return "\n\n".join(filter(None, parts))
+
+
+def as_html(profile: "Profile") -> str:
+    totals = profile.totals
+    shown, rest = _longest(totals)
+    devices = len({total.device for total in totals})
+    whole = sum(total.seconds for total in totals)
+    rows = []
+    for total in shown:
+        lines = textwrap.wrap(list_operations(total.operations), WIDEST_OPERATIONS)
+        row = _row(total, "\n".join(lines), devices)
+        rows.append([*row[:4], _html.bar(total.seconds, whole), *row[4:]])
+    body = [_html.table([*HEADER[:4], "", *HEADER[4:], *HEADER_END], rows)]
+    if rest:
+        body.append(_html.note(rest))
+    for reason, explanation, places in _reasons(profile):
+        summary = _html.join(_html.tag("b", reason), f": {explanation}")
+        body.append(_html.details(summary, _html.tag("pre", "\n".join(places))))
+    return _html.page(_html.card("Profile", _headline(profile, totals), *body))
+
+
+def _trace_event(event: "Event", process: int) -> dict[str, Any]:
+    details = event._asdict() | {"bandwidth": event.bandwidth}
+    for field in "kind", "start", "duration", "thread":
+        del details[field]
+    operations = list_operations(event.operations)
+    return {
+        "name": operations if event.reason else f"{event.kind} {operations}".strip(),
+        "cat": event.kind,
+        "ph": "X",
+        "ts": event.start * 1e6,
+        "dur": event.duration * 1e6,
+        "pid": process,
+        "tid": event.thread,
+        "args": {field: value for field, value in details.items() if value is not None},
+    }
+
+
+def as_trace(profile: "Profile") -> dict[str, Any]:
+    process = os.getpid()
+    name = {"name": "process_name", "ph": "M", "pid": process, "args": {"name": "ndres"}}
+    events = sorted(profile.events, key=lambda event: (event.start, -event.duration))
+    return {
+        "traceEvents": [name, *(_trace_event(event, process) for event in events)],
+        "otherData": {"dropped_events": profile.dropped},
+    }
