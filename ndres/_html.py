@@ -5,7 +5,6 @@ here names a colour for text or for a background: it inherits them, and tints wi
 grey, so that one page suits light and dark themes. No script, font or file is referred to.
 """
 
-import html
 from collections.abc import Iterable, Sequence
 
 ACCENT = "#3b8ed8"  # at least 3:1 against both white and black
@@ -54,6 +53,8 @@ class Number(str):
 
 def join(*parts: object) -> Html:
     """The parts one after another, with all but `Html` escaped. None is left out."""
+    import html  # whose table of entities would slow `import ndres`
+
     texts = (x if type(x) is Html else html.escape(str(x)) for x in parts if x is not None)
     # A lone surrogate, as in a file's name, could not be sent to the browser.
     return Html("".join(texts).encode(errors="backslashreplace").decode())

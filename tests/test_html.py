@@ -188,7 +188,7 @@ def test_a_process_imports_little_and_shows_what_a_limited_device_holds(monkeypa
     """Three things in one process, since starting OpenCL is slow."""
     code = """
 import sys, numpy as np, ndres as nd
-assert not {"IPython", "html", "ndres._html", "ndres._cell_scope"} & set(sys.modules)
+assert not {"IPython", "html", "ndres._plots", "ndres._cell_scope"} & set(sys.modules)
 pocl = next(device for device in nd.devices() if "Portable" in device.description)
 
 doubles = nd.array(np.arange(1e6) * (1 + 2j), device=pocl)

@@ -54,6 +54,7 @@ def test_the_tour_shows_every_display_and_no_warning(outputs):
     pages = [x.data["text/html"] for x in shown if "data" in x]
     titles = {re.search(r"<b>([^ <]+)", page)[1] for page in pages}
     kinds = "%%ndres DataBuffer Device Memory NDArray NDList NDManager StringArray csr_array"
+    kinds += " Plan Profile"
     assert titles >= set(kinds.split())
     assert re.findall(r'class="nd-problem">(\w+)', "".join(pages)) == ["ClosedError"]
 
