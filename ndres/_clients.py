@@ -40,10 +40,15 @@ def _adapt_xarray(indexing: Any) -> None:
     Its way with the Array API's refuses pointwise keys, and takes `a[[0, 1], [2, 3]] = v` for two
     elements where xarray means four.
     """
-    like_numpy = indexing.NdArrayLikeIndexingAdapter
+
+    class Adapter(indexing.NdArrayLikeIndexingAdapter):  # type: ignore[misc]
+        __slots__ = ()
+
+        def _safe_setitem(self, array: NDArray, key: Any, value: Any) -> None:
+            array[key] = value  # xarray's asks for `flags.owndata` to word an error
 
     def choose(cls: type, array: Any = None) -> Any:
-        return like_numpy(array) if type(array) is NDArray else object.__new__(cls)
+        return Adapter(array) if type(array) is NDArray else object.__new__(cls)
 
     indexing.ArrayApiIndexingAdapter.__new__ = staticmethod(choose)
 
