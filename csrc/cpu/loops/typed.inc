@@ -29,7 +29,8 @@
 
 #include "cpu/loops/apply.inc"
 #if KIND == BOOL_KIND
-#define WIDEN(byte) (uint8_t)((byte) != 0)
+/* `byte != 0`, in a form whose conversion to a float GCC vectorises. */
+#define WIDEN(byte) (uint8_t)(((byte) + 255) >> 8)
 #endif
 #include "cpu/loops/cast.inc"
 #include "cpu/loops/fold.inc"
