@@ -471,7 +471,7 @@ class DataBuffer(NDResource):
 
 @final
 class NDArray(NDResource):
-    def __hash__(self) -> int: ...
+    __hash__: ClassVar[None]  # type: ignore[assignment]
     @classmethod
     def from_buffer(
         cls,

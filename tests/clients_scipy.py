@@ -39,7 +39,7 @@ ON_CPU = """
     stats.ttest_ind(x, y, equal_var=False), stats.ttest_rel(x, y), stats.f_oneway(x, y, p)
     stats.normaltest(m, axis=None), stats.jarque_bera(x), stats.chisquare(p), stats.bartlett(x, y)
     stats.wilcoxon(x, y, method="asymptotic"), stats.mannwhitneyu(x, y), stats.kruskal(x, y)
-    stats.wilcoxon(x, y, "pratt", correction=True, method="asymptotic")
+    stats.wilcoxon(x[None], y[None], "pratt", axis=1, correction=True, method="asymptotic")
 """
 
 

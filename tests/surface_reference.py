@@ -148,6 +148,11 @@ def _as_complex(x):
     return x.astype(np.result_type(x, np.complex64))
 
 
+def rel_entr(x, y):
+    wide = [np.asarray(v).astype(np.result_type(v, np.float64)) for v in (x, y)]
+    return scipy.special.rel_entr(*wide).astype(np.result_type(x, y, 0.0))
+
+
 special = Namespace(
     module=scipy.special,
     erfinv=_in_double(scipy.special.erfinv),
@@ -155,7 +160,7 @@ special = Namespace(
     entr=_in_double(scipy.special.entr),
     logit=_in_double(scipy.special.logit),
     ndtr=_in_double(scipy.special.ndtr),
-    rel_entr=lambda x, y: scipy.special.rel_entr(x, y).astype(np.result_type(x, y, 0.0)),
+    rel_entr=rel_entr,
     logsumexp=logsumexp,
     softmax=lambda x, axis=None: softmax(x, axis),
     log_softmax=lambda x, axis=None: log_softmax(x, axis),

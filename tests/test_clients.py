@@ -4,6 +4,7 @@ import copy
 import pickle
 import subprocess
 import sys
+from collections.abc import Hashable
 
 import einops
 import einops.array_api
@@ -84,7 +85,6 @@ XARRAY_ON_CPU = """
     a[dict(t=[0, 1], x=[1, 2])] = 5; a
     a.loc[dict(y=[10, 30])] = 0; a += w; a
     a[dict(t=xr.DataArray([0, 1], dims="p"), x=xr.DataArray([2, 3], dims="p"))] = 7; a
-    mean = a.mean(); mean[...] = 1; mean
     element = a[0, 0, 0]; element += 1; a
 """
 
@@ -97,6 +97,11 @@ def test_xarray_computes_on_the_device(device, line):
 @pytest.mark.parametrize("line", lines(XARRAY_ON_CPU))
 def test_xarray_gives_numpys_results(cpu, line):
     assert_xarray_agrees(line, cpu)
+
+
+def test_xarray_says_that_a_broadcast_array_is_read_only(cpu):
+    with pytest.raises(ValueError, match="read-only"):
+        xr.DataArray(nd.ones(3)).expand_dims(k=2)[0] = 0
 
 
 def test_xarray_indexes_other_arrays_as_it_did():
@@ -209,18 +214,15 @@ def test_a_scalar_is_written_through_a_mask_and_its_source_is_not(device):
     first, second = x
     first[first > 0] = 7
     second[second < 0] = 7
-    second[False] = 8
     assert (first.item(), second.item(), x.tolist()) == (7, 2, [1, 2])
-    with pytest.raises(TypeError, match="scalar"):
-        x[0][...] = 7
 
 
-def test_a_computed_scalar_is_written_as_the_array_api_expects(cpu):
-    for x in nd.array([2.0]), nd.array(2.0):
-        for total in x.sum(), x.max(), x.mean(), nd.median(x), +x.reshape(()), x.reshape(())[()]:
-            shaped = total.reshape(1)
-            total[...] -= 3
-            assert (total.item(), shaped.item(), x.item()) == (-1, 2, 2)
+def test_a_scalar_takes_no_other_store(cpu):
+    total = nd.ones(2).sum()
+    for store in "s[...] = 1", "s[()] = 1", "s[...] -= 1", "s.fill(1)", "nd.add(s, s, out=s)":
+        with pytest.raises(TypeError, match="scalar"):
+            exec(store, {"s": total, "nd": nd})
+    assert total.readonly and total == 2
 
 
 def test_a_scalar_hashes_as_its_number(cpu):
@@ -230,6 +232,7 @@ def test_a_scalar_hashes_as_its_number(cpu):
     assert missing in {missing}
     with pytest.raises(TypeError, match="unhashable"):
         hash(nd.zeros(()))
+    assert not isinstance(nd.zeros(2), Hashable)
 
 
 def test_dlpack_gives_a_scalar_as_a_writable_copy(cpu):

@@ -255,5 +255,10 @@ PyTypeObject ndpy_ArrayType = {
 };
 
 int ndpy_array_init(PyObject *module) {
-    return PyModule_AddType(module, &ndpy_ArrayType);
+    if (PyModule_AddType(module, &ndpy_ArrayType) < 0)
+        return -1;
+    /* Only hash() knows of scalars: isinstance(x, Hashable) looks here, and must say no. */
+    int result = PyDict_SetItemString(ndpy_ArrayType.tp_dict, "__hash__", Py_None);
+    PyType_Modified(&ndpy_ArrayType);
+    return result;
 }

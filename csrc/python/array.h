@@ -11,7 +11,6 @@ typedef enum {
     NDPY_READ_ONLY = 1,
     /* Stands for a NumPy scalar: read-only, and `+=` makes a new array. */
     NDPY_SCALAR = 2 | NDPY_READ_ONLY,
-    NDPY_ELEMENT = 4, /* a scalar that indexing copied out of an array */
 } ndpy_array_flags;
 
 static inline bool ndpy_flags_scalar(unsigned flags) {

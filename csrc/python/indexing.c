@@ -163,7 +163,7 @@ static PyObject *get_item(PyObject *object, PyObject *key) {
     if (kind == NDPY_KEY_ADVANCED)
         return ndpy_get_advanced(self, items_of(&key));
     if (s.is_element)
-        return element_of(self, &s.view, NDPY_SCALAR | (self->view.ndim ? NDPY_ELEMENT : 0));
+        return element_of(self, &s.view, NDPY_SCALAR);
     if (s.view.ndim == 0 && ndpy_flags_scalar(self->flags)) /* scalar[...] is a new array */
         return element_of(self, &s.view, 0);
     return has_array(items_of(&key)) ? copy_of(self, &s.view) : ndpy_array_view(self, &s.view, 0);
@@ -218,13 +218,11 @@ int ndpy_store(const nd_view *view, PyObject *value) {
     return result;
 }
 
-/* The Array API has no scalars, and code written for it mends results by `r[bad] = nan` and
- * `r[...] -= 1`. An element takes only a mask, since `a[0][...] = 1` would seem to write to `a`. */
-static bool is_scalar_store(const ndpy_array *self, PyObject *key) {
-    if (!ndpy_flags_scalar(self->flags) || !self->view.storage)
-        return false;
-    return !(self->flags & NDPY_ELEMENT) || PyBool_Check(key) ||
-           (ndpy_is_array(key) && ((ndpy_array *)key)->view.dtype == ND_BOOL);
+/* The one store that a scalar takes. The Array API has no scalars, and SciPy mends the results of
+ * reductions by `r[bad] = nan`. */
+static bool is_masked_scalar(const ndpy_array *self, PyObject *key) {
+    return ndpy_flags_scalar(self->flags) && self->view.storage && ndpy_is_array(key) &&
+           ((ndpy_array *)key)->view.dtype == ND_BOOL;
 }
 
 static int set_item(PyObject *object, PyObject *key, PyObject *value) {
@@ -234,7 +232,7 @@ static int set_item(PyObject *object, PyObject *key, PyObject *value) {
         PyErr_SetString(PyExc_ValueError, "cannot delete array elements");
         return -1;
     }
-    if (is_scalar_store(self, key)) {
+    if (is_masked_scalar(self, key)) {
         PyObject *writable = (PyObject *)ndpy_array_wrap(&self->view, 0, Py_None);
         int result = writable ? PyObject_SetItem(writable, key, value) : -1;
         Py_XDECREF(writable);
