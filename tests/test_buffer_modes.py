@@ -229,6 +229,27 @@ def test_a_file_that_has_grown_or_been_replaced_is_mapped_anew(tmp_path):
     assert bytes(DataBuffer.from_file(path, "uint8")) == b"c"
 
 
+@pytest.mark.parametrize("is_first_readonly", [False, True])
+def test_mappings_from_before_and_after_a_file_grew_may_overlap(tmp_path, is_first_readonly):
+    path = tmp_path / "grows.bin"
+    values = np.arange(50_000, dtype=np.int32)
+    buffers, exports = [], []
+    for readonly in [is_first_readonly, True, not is_first_readonly, False]:
+        with path.open("ab") as file:
+            values.tofile(file)
+        buffers.append(DataBuffer.from_file(path, "int32", 0, values.size, readonly=readonly))
+        exports.append(np.asarray(buffers[-1]))
+    for target in buffers:
+        for source in buffers if not target.readonly else []:
+            target.set_data(source[::-1])
+            values = values[::-1]
+            assert_array_equal(np.fromfile(path, np.int32, values.size), values)
+    del buffers, target, source
+    while exports:
+        assert_array_equal(exports.pop(), values)
+    assert str(path) not in Path("/proc/self/maps").read_text()
+
+
 def test_an_empty_file_is_an_empty_buffer(tmp_path):
     path = tmp_path / "empty.bin"
     DataBuffer(0, "int32", path=path).flush()

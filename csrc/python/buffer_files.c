@@ -1,8 +1,9 @@
 /* Buffers that map a file. Python opens the file, which is closed again once it is mapped.
  *
  * A store to a page that the disk has no room for would kill the process, so a new file gets all
- * its blocks before it is mapped. The engine finds overlap by address, so a file is mapped once for
- * all buffers on it, unless it has grown since. */
+ * its blocks before it is mapped. The engine finds overlap by address, so all storage on a file has
+ * one address: when a file has grown, the storage that it had moves to the longer mapping. The old
+ * pages stay, for whoever was given their address. */
 #include "python/buffer.h"
 
 #include <errno.h>
@@ -45,16 +46,20 @@ typedef struct mapping {
     ino_t inode;
     bool read_only;
     nd_storage *storage;
+    nd_storage *longer; /* a reference to the mapping that took its place, or NULL */
 } mapping;
 
-static mapping *mappings;
+static mapping *mappings; /* the newest first */
 
 static void unmap(const ndpy_host_memory *memory) {
     mapping **place = &mappings;
     while (*place != memory->block)
         place = &(*place)->next;
-    *place = (*place)->next;
-    PyMem_Free(memory->block);
+    mapping *gone = *place;
+    *place = gone->next;
+    if (gone->longer)
+        nd_storage_release(gone->longer);
+    PyMem_Free(gone);
     munmap(memory->address, memory->bytes);
 }
 
@@ -63,13 +68,44 @@ static void *map_pages(void *address, int64_t bytes, int descriptor, bool read_o
     return mmap(address, bytes, PROT_READ | (read_only ? 0 : PROT_WRITE), flags, descriptor, 0);
 }
 
-/* Destroyed storage has no block. */
-static mapping *find_mapping(const struct stat *file) {
-    for (mapping *other = mappings; other; other = other->next)
-        if (other->disk == file->st_dev && other->inode == file->st_ino && other->storage->block &&
-            other->storage->nbytes >= file->st_size)
-            return other;
-    return NULL;
+/* The first mapping of a file from `other` on. Destroyed storage has no block. */
+static mapping *find_mapping(mapping *other, const struct stat *file) {
+    while (other && !(other->disk == file->st_dev && other->inode == file->st_ino &&
+                      other->storage && other->storage->block))
+        other = other->next;
+    return other;
+}
+
+/* Storage over all of a file. `shorter` is its newest mapping, or NULL. */
+static nd_storage *add_mapping(int descriptor, const struct stat *file, bool read_only,
+                               mapping *shorter, PyObject *path) {
+    ndpy_host_memory memory = {.release = unmap, .bytes = nd_max(file->st_size, 1)};
+    mapping *added = memory.block = PyMem_Malloc(sizeof *added);
+    if (!added)
+        return (nd_storage *)PyErr_NoMemory();
+    /* Remapping no bytes makes a twin, which is writable even if `descriptor` is not. */
+    bool is_twin = shorter && !shorter->read_only;
+    memory.address = is_twin ? mremap(shorter->storage->host, 0, memory.bytes, MREMAP_MAYMOVE)
+                             : map_pages(NULL, memory.bytes, descriptor, read_only);
+    if (memory.address == MAP_FAILED) {
+        int error = errno;
+        PyMem_Free(added);
+        return raise_os_error(error, path);
+    }
+    *added = (mapping){mappings, file->st_dev, file->st_ino, read_only && !is_twin, NULL, NULL};
+    mappings = added;
+    nd_storage *storage =
+        ndpy_storage_over(memory, nd_device_cpu(), path ? ND_MODE_FILE : ND_MODE_MMAP);
+    if (!storage)
+        return NULL;
+    added->storage = storage;
+    if (shorter) {
+        nd_storage_retain(storage);
+        shorter->longer = storage;
+    }
+    for (; shorter; shorter = find_mapping(shorter->next, file))
+        shorter->storage->block = shorter->storage->host = memory.address;
+    return storage;
 }
 
 /* Each handle knows for itself whether it is read-only, so the pages can be made writable. */
@@ -92,25 +128,10 @@ static nd_storage *map(int descriptor, bool read_only, PyObject *path, int64_t *
         return (nd_storage *)PyErr_Format(PyExc_ValueError, "%R is not a regular file",
                                           path ? path : Py_None);
     *bytes = file.st_size;
-    mapping *known = find_mapping(&file);
-    if (known)
+    mapping *known = find_mapping(mappings, &file);
+    if (known && known->storage->nbytes >= file.st_size)
         return map_again(known, descriptor, read_only, path);
-    ndpy_host_memory memory = {.release = unmap, .bytes = nd_max(*bytes, 1)};
-    if (!(memory.block = known = PyMem_Malloc(sizeof *known)))
-        return (nd_storage *)PyErr_NoMemory();
-    memory.address = map_pages(NULL, memory.bytes, descriptor, read_only);
-    if (memory.address == MAP_FAILED) {
-        int error = errno;
-        PyMem_Free(known);
-        return raise_os_error(error, path);
-    }
-    *known = (mapping){mappings, file.st_dev, file.st_ino, read_only, NULL};
-    mappings = known;
-    nd_storage *storage =
-        ndpy_storage_over(memory, nd_device_cpu(), path ? ND_MODE_FILE : ND_MODE_MMAP);
-    if (storage)
-        known->storage = storage;
-    return storage;
+    return add_mapping(descriptor, &file, read_only, known, path);
 }
 
 /* Gives an error number. A request that cannot be met does not fill the disk first. */
