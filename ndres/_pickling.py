@@ -85,7 +85,7 @@ def _restore_buffer(version: int, *fields: Any) -> DataBuffer:
     return buffer
 
 
-def _copy_buffer(buffer: DataBuffer, memo: object = None, /) -> DataBuffer:
+def _copy_buffer(buffer: DataBuffer, /) -> DataBuffer:
     copy = DataBuffer.from_data(buffer, device=buffer.device)
     copy.name = buffer.name
     return copy
@@ -103,5 +103,5 @@ def _restore_device(version: int, *fields: Any) -> Device:
 _core._add_member(NDArray, "__reduce_ex__", _reduce_array)
 _core._add_member(DataBuffer, "__reduce_ex__", _reduce_buffer)
 _core._add_member(DataBuffer, "__copy__", _copy_buffer)
-_core._add_member(DataBuffer, "__deepcopy__", _copy_buffer)
+_core._add_member(DataBuffer, "__deepcopy__", lambda buffer, memo, /: _copy_buffer(buffer))
 _core._add_member(Device, "__reduce_ex__", _reduce_device)

@@ -125,6 +125,10 @@ static PyObject *workspace_call(PyObject *type, PyObject *const *args, size_t na
     return PyErr_NoMemory();
 }
 
+static PyObject *workspace_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    return PyVectorcall_Call((PyObject *)type, args, keywords);
+}
+
 static void workspace_dealloc(PyObject *self) {
     nd_reserve *reserve = ((ndpy_manager *)self)->reserve;
     if (reserve) {
@@ -180,6 +184,7 @@ PyTypeObject ndpy_WorkspaceType = {
     .tp_basicsize = sizeof(workspace),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_base = &ndpy_ManagerType,
+    .tp_new = workspace_new,
     .tp_vectorcall = workspace_call,
     .tp_dealloc = workspace_dealloc,
     .tp_methods = methods,
