@@ -89,9 +89,15 @@ FUNCTION T F(gamma)(WIDE seed, T shape) {
         T t = c * x;
         T root = K(1) + t;
         T candidate = d * (root * root * root);
-        T deviance = F(deviance)(d, candidate, -d * (t * (K(3) + t * (K(3) + t))));
-        MASK taken = open & (root > K(0)) &
-                     (F(exponential)(NARROW(more.first)) > deviance - K(0.5F) * x * x);
+        /* The test is -log u > 3 d (t - t^2/2 + t^3/3 - log root). The left side is at least 1 - u
+         * and the right at most 3 d t^4 / (4 min(root, 1)), which decides nearly every attempt. */
+        T slack = K(1) - F(positive_uniform)(NARROW(more.first));
+        MASK taken = slack * SELECT(root < K(1), root, K(1)) > K(0.75F) * (d * (t * t) * (t * t));
+        if (ANY(open & NOT(taken))) {
+            T deviance = F(deviance)(d, candidate, -d * (t * (K(3) + t * (K(3) + t))));
+            taken = taken | (F(exponential)(NARROW(more.first)) > deviance - K(0.5F) * x * x);
+        }
+        taken = taken & open & (root > K(0));
         if (ANY(small)) {
             /* Adding 0 turns -0 into 0. */
             T scale = F(decay)(F(exponential)(NARROW(more.second)) / (shape + K(0)));
