@@ -1,7 +1,7 @@
-"""Permutations, choices and multinomial counts, composed of draws, sorts and gathers.
+"""Permutations, choices and multinomial counts, composed of draws and gathers.
 
-An order comes from sorting 64 random bits for each element, and a weighted choice from integer
-weights, so both are the same on every device.
+An order is made on the host, and a weighted choice from integer weights, so both are the same on
+every device.
 """
 
 import math
@@ -27,8 +27,7 @@ from ndres._draws import (
     where_it_is,
 )
 from ndres._scans import cumsum
-from ndres._selecting import flatnonzero, take_along_axis
-from ndres._sets import union1d
+from ndres._selecting import take_along_axis
 from ndres._sorting import argsort, searchsorted, topk
 from ndres._support import (
     Operand,
@@ -38,8 +37,6 @@ from ndres._support import (
     cast,
     default_float,
     integers,
-    on_host,
-    positions,
     result,
 )
 
@@ -48,28 +45,6 @@ ROUNDINGS: dict[Any, float] = {_core.bfloat16: 2**-7, _core.float16: 2**-10, _co
 
 # So many elements are sorted in less time than the steps of a cleverer way take.
 FEW = 2048
-# Up to this size, and for a large share of any population, a sample is a permutation cut short.
-SMALL_POPULATION = 512
-SMALL_SAMPLE = 256
-
-
-def _order(rng: _RandomStream, length: int, like: Any = None) -> NDArray:
-    if (order := rng._short_order(length, like)) is not None:
-        return order
-    keys = rng._draw(BITS, length, like=like)
-    if length == 0 or not on_host(keys):
-        return argsort(keys)
-    # NumPy sorts values several times faster than indices, so each key's low bits give way to its
-    # index. They are looked up again for the few keys that the other bits do not tell apart.
-    low_bits = (1 << (length - 1).bit_length()) - 1
-    packed = keys & ~low_bits | positions(keys, length)
-    packed.sort()
-    order = packed & low_bits
-    tied = flatnonzero((packed[1:] ^ packed[:-1]) & ~low_bits == 0)
-    if tied.size:
-        tied = union1d(tied, tied + 1)
-        order[tied] = order[tied][argsort(keys[order[tied]])]
-    return _core._below(order, length)
 
 
 def _pick(population: Any, indices: NDArray, axis: int) -> Any:
@@ -85,56 +60,39 @@ def _pick(population: Any, indices: NDArray, axis: int) -> Any:
 
 def permutation(rng: _RandomStream, x: Operand, axis: int) -> Any:
     if type(x) is int or isinstance(x, np.integer):
-        return _order(rng, max(int(x), 0))
+        length = max(int(x), 0)
+        return rng._deal(length, length)
     x = where_it_is(x)
     axis = axis_index(axis, x.ndim)
-    return _pick(x, _order(rng, x.shape[axis], x), axis)
+    return _pick(x, rng._deal(x.shape[axis], x.shape[axis], x), axis)
 
 
-def permuted(rng: _RandomStream, x: Operand, axis: int | None) -> NDArray:
-    keys = rng._draw(BITS, np.shape(x), like=x)
-    array = beside(x, keys)
+def permuted(rng: _RandomStream, x: Operand, axis: int | None) -> Any:
+    x = where_it_is(x)
     if axis is None:
-        return array.reshape(-1)[argsort(keys.reshape(-1))].reshape(array.shape)
-    return take_along_axis(array, argsort(keys, axis=axis), axis)
+        return permutation(rng, x.reshape(-1), 0).reshape(x.shape)
+    axis = axis_index(axis, x.ndim)
+    orders = rng._deal(x.shape[axis], x.size, x)
+    orders = orders.reshape(x.swapaxes(axis, -1).shape).swapaxes(axis, -1)
+    return take_along_axis(beside(x, orders), orders, axis)
 
 
 def shuffle(rng: _RandomStream, x: Any, axis: int) -> None:
-    if isinstance(x, NDArray):
+    if type(x) is list and axis == 0:
+        x[:] = [x[source] for source in rng._deal(len(x), len(x)).tolist()]
+    elif isinstance(x, NDArray | np.ndarray):
         axis = axis_index(axis, x.ndim)
-        x[...] = x[along(axis, _order(rng, x.shape[axis], x))]
-    elif isinstance(x, np.ndarray):
-        x[...] = x.take(np.asarray(_order(rng, x.shape[axis_index(axis, x.ndim)])), axis)
-    elif type(x) is not list and not isinstance(x, MutableSequence):
+        order = rng._deal(x.shape[axis], x.shape[axis], x)
+        x[...] = x[along(axis, order)] if isinstance(x, NDArray) else x.take(order, axis)
+    elif not isinstance(x, MutableSequence):
         raise TypeError(f"shuffle needs an array or a mutable sequence, not {type(x).__name__}")
     elif axis != 0:
         raise NotImplementedError("Axis argument is only supported on arrays")
     else:
-        items = [x[source] for source in _order(rng, len(x)).tolist()]
-        if type(x) is list:
-            x[:] = items
-        else:
-            for place, item in enumerate(items):
-                x[place] = item
-
-
-def _distinct(rng: _RandomStream, length: int, count: int, like: Any) -> NDArray:
-    """`count` different numbers below `length`, in random order."""
-    if length <= max(SMALL_POPULATION, 4 * count):
-        return _order(rng, length, like)[:count].copy()
-    while count * count < min(length, SMALL_SAMPLE**2):  # a repeat is less likely than not
-        run = rng._draw(BOUNDED, count, first=length - 1, like=like)
-        if len(set(run.tolist())) == count:
-            return run
-    # However many different numbers some independent draws give, any set of so many is as likely.
-    while True:
-        run = rng._draw(BOUNDED, count + 8 + count * count // length, first=length - 1, like=like)
-        run.sort()
-        repeats = run[1:] == run[:-1]
-        if repeats.any():
-            run = _core.concatenate([run[:1], run[1:][~repeats]])
-        if len(run) >= count:
-            return run[_order(rng, len(run), run)[:count]]
+        items = list(x)
+        shuffle(rng, items, 0)
+        for place, item in enumerate(items):
+            x[place] = item
 
 
 def _rounding_of(given: Operand) -> float:
@@ -210,7 +168,7 @@ def choice(rng: _RandomStream, a: Operand, size: Size, replace: bool, p: Operand
     elif count > length:
         raise ValueError("Cannot take a larger sample than population when replace is False")
     elif p is None:
-        indices = _distinct(rng, length, count, a).reshape(shape)
+        indices = rng._deal(length, count, a).reshape(shape)
     else:
         indices = _weighted_distinct(rng, p, count, a).reshape(shape)
     return result(indices) if population is None else _pick(population, result(indices), axis)

@@ -75,7 +75,7 @@ def wrapped(x: Any) -> Any:
 
 
 def not_negative(x: Operand, name: str) -> Any:
-    if type(x) is float and x >= 0:
+    if (type(x) is float or type(x) is int) and x >= 0:
         return x
     x = real(x)
     if anywhere(x < 0):

@@ -43,6 +43,8 @@ Words = tuple[int, int, int, int]
 STATE_VERSION = 1
 STATE_WORDS = ("key", "stream", "position", "children")
 
+_NUMBERS = float, int
+
 # Ten deviations below the largest int64, as in NumPy.
 LARGEST_POISSON_MEAN = 9.223372006484771e18
 
@@ -201,7 +203,7 @@ class Generator(_core._RandomStream):
         dtype: DTypeLike = None,
     ) -> NDArray:
         """Normal, with mean loc and deviation scale."""
-        if not (type(loc) is type(scale) is float and scale >= 0):
+        if not (type(loc) in _NUMBERS and type(scale) in _NUMBERS and scale >= 0):
             loc, scale = real(loc), not_negative(scale, "scale")
         return self._draw(NORMAL, size, dtype, loc, scale)
 
@@ -283,7 +285,8 @@ class Generator(_core._RandomStream):
 
     def permuted(self, x: Operand, *, axis: int | None = None, out: Any = None) -> Any:
         """A copy of x in which each slice along the axis has a random order of its own."""
-        return deliver(_choosing.permuted(self, x, axis), out)
+        shuffled = _choosing.permuted(self, x, axis)
+        return shuffled if out is None else deliver(shuffled, out)
 
     def shuffle(self, x: Any, axis: int = 0) -> None:
         """Put an NDArray, a NumPy array or a list in random order along an axis, in place."""

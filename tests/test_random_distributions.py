@@ -202,14 +202,46 @@ def test_every_order_is_as_likely(cpu):
     assert_frequencies(map(tuple, rows.tolist()), orders)
 
 
-@pytest.mark.parametrize("count", [1, 2, 1000, 65_536, 65_537, 2**22 + 3])
-def test_a_permutation_is_the_order_of_its_bits(cpu, count):
-    bits = nd.random.default_rng(20).integers(2**64, size=count, dtype="u8").to_numpy().view("i8")
-    order = nd.random.default_rng(20).permutation(count).to_numpy()
-    ordered = bits[order]
-    assert count < 2**22 or (np.diff(ordered >> 23) == 0).any(), "no keys need their low bits"
-    assert len(order) == count
-    assert (ordered[1:] > ordered[:-1]).all()
+def fisher_yates(seed, length, count):
+    distances = nd.random.default_rng(seed).integers(length - np.arange(count)).tolist()
+    moved = {}
+    for i, distance in enumerate(distances):
+        j = i + distance
+        moved[i], moved[j] = moved.get(j, j), moved.get(i, i)
+    return [moved[i] for i in range(count)]
+
+
+@pytest.mark.parametrize("length", [1, 2, 129, 1000, 20_000, 2**62])
+def test_orders_and_samples_are_fisher_and_yates(cpu, length):
+    for count in {0, 1, *(min(length // share, 20_000) for share in [1, 2, 8, 9, 100])}:
+        sample = nd.random.default_rng(20).choice(length, count, replace=False)
+        assert sample.tolist() == fisher_yates(20, length, count)
+    if length <= 20_000:
+        order = nd.random.default_rng(20).permutation(length)
+        assert order.tolist() == fisher_yates(20, length, length)
+
+
+@pytest.mark.parametrize("shape", [(3, 200, 5), (1, 1, 1), (2, 0, 3)])
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_permuted_shuffles_each_slice_in_turn(cpu, shape, axis):
+    host = np.arange(np.prod(shape)).reshape(shape)
+    found = nd.random.default_rng(21).permuted(host, axis=axis)
+    rng, slices = nd.random.default_rng(21), host.swapaxes(axis, -1)
+    for index in np.ndindex(slices.shape[:-1]):
+        rng.shuffle(slices[index])
+    np.testing.assert_array_equal(found, host)
+
+
+def test_changes_in_place_are_allowed_in_a_capped_manager():
+    m, rng = nd.NDManager("cpu"), nd.random.default_rng(22)
+    x = m.arange(50.0)
+    m.cap()
+    rng.shuffle(x)
+    rng.permuted(x, out=x)
+    assert sorted(x.tolist()) == list(range(50)) != x.tolist()
+    rng.random(out=x)
+    assert max(x.tolist()) < 1
+    m.close()
 
 
 def test_choices_and_shuffles_move_whole_slices(device):
@@ -253,7 +285,9 @@ def test_text_and_objects_can_be_chosen(cpu):
     rng = nd.random.default_rng(13)
     assert {rng.choice(["a", "bc"]) for _ in range(40)} == {"a", "bc"}
     assert set(rng.choice([None, len], 40)) == {None, len}
-    assert sorted(rng.permutation(["x", "y", "z"])) == ["x", "y", "z"]
+    for reorder in rng.permutation, rng.permuted:
+        for words in ["x", "y", "z"], nd.array(["x", "y", "z"]):
+            assert sorted(reorder(words)) == ["x", "y", "z"]
 
 
 def test_multinomial_counts_follow_their_joint_distribution(device):

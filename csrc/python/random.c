@@ -5,6 +5,7 @@
  * equals the whole. Positions are claimed with the GIL held, so no two threads get the same. */
 #include "python/random.h"
 
+#include "engine/devices.h"
 #include "python/device.h"
 #include "python/sharing.h"
 
@@ -96,6 +97,16 @@ void ndpy_random_claim(ndpy_random *self, nd_draw draw, int size, int64_t count,
     inputs[1] = (nd_input){.scalar.u64 = self->key};
     inputs[2] = (nd_input){.scalar.u64 = self->stream + step};
     self->position += count;
+}
+
+void ndpy_random_bits(const nd_backend *host, const nd_input *source, int64_t count, int64_t *out) {
+    const void *inputs[] = {&source[0].scalar, &source[1].scalar, &source[2].scalar};
+    host->draw(ND_DRAW_BITS, ND_INT64, count, inputs, 0, out);
+}
+
+ndpy_array *ndpy_random_vector(int64_t length, PyObject *owner) {
+    ndpy_array *vector = ndpy_array_new(nd_device_cpu(), ND_INT64, 1, &length, NULL, owner);
+    return vector ? ndpy_array_if_ok(vector, nd_storage_allocate(vector->view.storage)) : NULL;
 }
 
 static ndpy_array *draw_source(ndpy_random *self, const call *c, nd_draw draw, PyObject *owner) {
@@ -257,8 +268,9 @@ static PyMethodDef methods[] = {
         "An NDArray `like` gives it a device and an owner, as any other operand would."),
     {"_count_outcomes", ndpy_random_count_outcomes, METH_VARARGS,
      "_count_outcomes($self, n, pvals, /)\n--\n\nOne short multinomial row on cpu, or else None."},
-    {"_short_order", ndpy_random_short_order, METH_VARARGS,
-     "_short_order($self, length, like, /)\n--\n\nA short permutation on cpu, or else None."},
+    NDPY_FUNCTION("_deal", ndpy_random_deal,
+                  "_deal($self, /, length, count, like=None)\n--\n\n"
+                  "The first `count` of a permutation of range(length), or several whole ones."),
     {"_claim_children", claim_children, METH_O,
      "_claim_children($self, count, /)\n--\n\nThe number of the first of so many new children."},
     {0},

@@ -17,6 +17,12 @@ nd_device *ndpy_random_device(ndpy_random *self, PyObject *const *operands, int 
 /* Sets the inputs of a source, for `count` elements of `size` bytes that nobody else will get. */
 void ndpy_random_claim(ndpy_random *self, nd_draw draw, int size, int64_t count, nd_input *inputs);
 
-/* random_short.c: methods. */
+/* Makes the bits that a claim has set `source` to, at once. Needs no GIL. */
+void ndpy_random_bits(const nd_backend *host, const nd_input *source, int64_t count, int64_t *out);
+
+/* A vector of int64 on the host that has its memory. */
+ndpy_array *ndpy_random_vector(int64_t length, PyObject *owner);
+
+/* The methods of random_counts.c and random_orders.c. */
 PyObject *ndpy_random_count_outcomes(PyObject *self, PyObject *args);
-PyObject *ndpy_random_short_order(PyObject *self, PyObject *args);
+PyObject *ndpy_random_deal(PyObject *self, NDPY_PARAMETERS);
