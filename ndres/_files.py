@@ -1,29 +1,27 @@
 """`save` and `load`: which format a file has, and which kind of object it holds.
 
-A file is read by its content, and written by its name. Archives hold arrays by key. One that was
-saved from a list or a single array has a note that says so, in a place that other readers ignore.
+A file is read by its content, and written by its name.
 """
 
 import contextlib
 import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from types import SimpleNamespace
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ndres import _npy, _safetensors, _streams
+from ndres._archives import Archive, as_archive, read_archive
 from ndres._core import ClosedError, Device, NDArray
-from ndres._pickling import check_version
 from ndres._resources import NDList
 from ndres._streams import Stream
 from ndres._support import method
+from ndres._writing import replacing
 
 __all__ = ["Archive", "load", "save", "savez", "savez_compressed"]
 
 File: TypeAlias = Any  # a path, or a binary file object
-_Reader: TypeAlias = _npy.NpzReader | _safetensors.SafetensorsReader
 
 _FORMATS = ("npy", "npz", "safetensors")
 _MMAP_MODES = {
@@ -34,45 +32,6 @@ _MMAP_MODES = {
     "readwrite": "r+",
     "copyonwrite": "c",
 }
-_NOTE_VERSION = 1
-_NOTE_START = '{"ndres": '
-
-
-class Archive(dict[str, Any]):
-    """The arrays of an .npz or .safetensors file: a dict that also serves as NumPy's `NpzFile`.
-
-    `metadata` is the text that a .safetensors file has beside its arrays.
-    """
-
-    __module__ = "ndres"
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.metadata: dict[str, str] = {}
-
-    def __missing__(self, key: str) -> Any:
-        if isinstance(key, str) and key.endswith(".npy") and key[:-4] in self:
-            return self[key[:-4]]
-        raise KeyError(key)
-
-    @property
-    def files(self) -> list[str]:
-        """The keys."""
-        return list(self)
-
-    @property
-    def f(self) -> SimpleNamespace:
-        """The arrays as attributes."""
-        return SimpleNamespace(**self)
-
-    def close(self) -> None:
-        """Does nothing: the file is closed already, and the arrays stay valid."""
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
 
 def _path_of(file: File, verb: str) -> str | None:
@@ -104,7 +63,14 @@ def _fixed_width(strings: Any) -> Any:
     return np.array(texts, str).reshape(strings.shape)
 
 
-def _to_host(value: Any) -> Any:
+def _to_host(value: Any, what: str = "this") -> Any:
+    if type(value) is NDArray:
+        return np.asarray(value)
+    if hasattr(value, "sparse_format"):
+        raise TypeError(
+            f"cannot save {what} sparse array, since these formats are dense: pickle it, or give "
+            "its to_scipy() to scipy.sparse.save_npz"
+        )
     host = np.asanyarray(value)
     if hasattr(host, "mask"):
         raise TypeError("a masked array cannot be saved: the mask would be lost")
@@ -112,7 +78,7 @@ def _to_host(value: Any) -> Any:
         return _fixed_width(host)
     if host.dtype.hasobject:
         raise TypeError(
-            f"cannot save this {type(value).__name__}: ndres saves arrays, never pickled objects"
+            f"cannot save {what} {type(value).__name__}: ndres saves arrays, never pickled objects"
         )
     return np.asarray(host)
 
@@ -122,51 +88,15 @@ def _hosts(arrays: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for key, value in arrays.items():
         if not isinstance(key, str):
             raise TypeError(f"the keys of saved arrays are strings, not {type(key).__name__}")
-        yield key, _to_host(value)
-
-
-def _keys_for(arrays: NDList) -> list[str]:
-    """The arrays' names, if those tell them apart, and else their positions."""
-    keys = [x.name or f"arr_{position}" for position, x in enumerate(arrays)]
-    if len(set(keys)) == len(keys):
-        return keys
-    return [f"arr_{position}" for position in range(len(keys))]
-
-
-def _as_archive(value: Any, form: str) -> tuple[Mapping[str, Any], str]:
-    """The arrays by key, and the note that leads back to `value`."""
-    import json
-
-    if isinstance(value, Mapping):
-        return value, ""
-    note: dict[str, Any] = {"ndres": _NOTE_VERSION, "kind": "array"}
-    if not isinstance(value, NDList):
-        return {"arr_0": value}, json.dumps(note)
-    keys = _keys_for(value)
-    note["kind"] = "list"
-    # Only what the file does not say itself, since a zip archive's comment is short.
-    note["names"] = {
-        key: x.name
-        for position, (key, x) in enumerate(zip(keys, value, strict=True))
-        if x.name != _implied_name(key, position)
-    }
-    if form == "safetensors":  # which sorts its tensors
-        note["order"] = keys
-    return dict(zip(keys, value, strict=True)), json.dumps(note)
-
-
-def _implied_name(key: str, position: int) -> str | None:
-    return None if key == f"arr_{position}" else key
+        yield key, _to_host(value, f"{key!r}, a")
 
 
 @contextlib.contextmanager
-def _writing(file: File, path: str | None) -> Iterator[Stream]:
-    if path is None:
-        yield file
-        return
-    # Not truncated, since ext4 takes that as a sign to write the file out when it is closed.
-    with _streams.replacing(path) as draft, open(os.open(draft, os.O_WRONLY), "wb") as stream:
-        yield stream
+def _flushed(stream: Stream) -> Iterator[Stream]:
+    """As after `np.save`, the file can be read by its name while it is still open."""
+    yield stream
+    if hasattr(stream, "flush"):
+        stream.flush()
 
 
 def _format_named(name: str) -> str | None:
@@ -198,24 +128,19 @@ def save(
         raise ValueError(f"the format must be one of {_FORMATS}, not {form!r}")
     if (compress and form != "npz") or (metadata and form != "safetensors"):
         raise ValueError(f"`compress` is for .npz and `metadata` for .safetensors, not for .{form}")
+    if form == "npy" and is_several:
+        raise TypeError(".npy holds one array: save several as .npz or .safetensors")
 
-    if form == "npy":
-        if is_several:
-            raise TypeError(".npy holds one array: save several as .npz or .safetensors")
-        host = _to_host(arr)
-        with _writing(file, path) as stream:
-            _npy.write_npy(stream, host)
-        return
-    arrays, note = _as_archive(arr, form)
-    if form == "npz":
-        with _writing(file, path) as stream:
+    with _flushed(file) if path is None else replacing(path) as stream:
+        if form == "npy":
+            _npy.write_npy(stream, _to_host(arr))
+            return
+        arrays, note = as_archive(arr, form)
+        if form == "npz":
             _npy.write_npz(stream, _hosts(arrays), note, compress)
-    elif path is None or (os.path.exists(path) and not os.path.isfile(path)):
-        with _writing(file, path) as stream:
-            _safetensors.write_safetensors(stream, _hosts(arrays), note, dict(metadata or {}))
-    else:
-        with _streams.replacing(path) as draft:
-            _safetensors.write_safetensors(draft, _hosts(arrays), note, dict(metadata or {}))
+        else:
+            entries = dict(metadata or {})
+            _safetensors.write_safetensors(stream, path is not None, _hosts(arrays), note, entries)
 
 
 def _savez(file: File, unnamed: tuple[Any, ...], named: dict[str, Any], compress: bool) -> None:
@@ -240,52 +165,6 @@ def savez_compressed(file: File, *args: Any, allow_pickle: bool = False, **kwds:
 
 
 # Loading
-
-
-def _read_members(reader: _Reader, keys: Iterable[str], device: Device) -> Archive:
-    archive = Archive()
-    archive.metadata = reader.metadata
-    for key in keys:
-        if key not in reader.members:
-            raise KeyError(f"{key!r} is not among the file's arrays, {list(reader.members)}")
-        try:
-            archive[key] = x = reader.read(key, device)
-        except ValueError as error:
-            if isinstance(error, ClosedError):
-                raise
-            raise ValueError(f"in {key!r}, {error}") from None
-        if isinstance(x, NDArray):
-            x.name = key
-    return archive
-
-
-def _read_archive(reader: _Reader, keys: Iterable[str] | None, device: Device) -> Any:
-    if keys is not None:
-        return _read_members(reader, [keys] if isinstance(keys, str) else keys, device)
-    if not reader.note.startswith(_NOTE_START):
-        return _read_members(reader, reader.members, device)
-    import json
-
-    note = json.loads(reader.note)
-    check_version("its note", note["ndres"], _NOTE_VERSION)
-    archive = _read_members(reader, reader.members, device)
-    # Another program may have changed the arrays and kept the note.
-    if note.get("kind") == "array" and archive.files == ["arr_0"]:
-        if isinstance(archive["arr_0"], NDArray):
-            archive["arr_0"].name = None
-        return archive["arr_0"]
-    order, names = note.get("order", archive.files), note.get("names")
-    if not (
-        isinstance(order, list)
-        and isinstance(names, dict)
-        and sorted(order, key=str) == sorted(archive)
-        and all(isinstance(name, str | None) for name in names.values())
-        and all(isinstance(x, NDArray) for x in archive.values())
-    ):
-        return archive
-    for position, key in enumerate(order):
-        archive[key].name = names.get(key, _implied_name(key, position))
-    return NDList(archive[key] for key in order)
 
 
 @contextlib.contextmanager
@@ -313,14 +192,14 @@ def _read(
             raise ValueError("`keys` is for archives, and this is one array")
         return _npy.read_npy(stream, mode, device, header_limit)
     if magic.startswith(_npy.ZIP_MAGICS):
-        return _read_archive(_npy.NpzReader(stream, bool(mode), header_limit), keys, device)
+        return read_archive(_npy.NpzReader(stream, mode, header_limit), keys, device)
     if magic[_safetensors.LENGTH_BYTES :] != b"{":
         raise ValueError(
             f"it starts with {magic!r}, so it is truncated or is no .npy, .npz or .safetensors "
             "file (ndres loads no pickles)"
         )
     if start == 0 and _streams.is_regular_file(stream):
-        return _read_archive(_safetensors.SafetensorsReader(stream, mode), keys, device)
+        return read_archive(_safetensors.SafetensorsReader(stream, mode), keys, device)
     if mode:
         raise ValueError("mmap_mode needs a file on disk")
     with _spooled(stream) as copy:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from ndres import _core, _streams
+from ndres import _core, _streams, _writing
 from ndres._core import Device
 from ndres._streams import MappedFile, Stored, Stream
 
@@ -79,28 +79,36 @@ def read_npy(stream: Stream, mmap_mode: str | None, device: Device, max_header_s
     return x
 
 
+@functools.lru_cache(maxsize=256)
+def _format_header(stored: Stored) -> bytes:
+    header = io.BytesIO()
+    descr = npy.dtype_to_descr(stored.dtype)
+    fields = {"descr": descr, "fortran_order": stored.is_fortran, "shape": stored.shape}
+    npy.write_array_header_1_0(header, fields)
+    return header.getvalue()
+
+
 def write_npy(stream: Stream, host: Any) -> None:
     if host.dtype.isbuiltin == _USER_DEFINED and host.dtype != _core.bfloat16:
         raise TypeError(f"NumPy's files cannot name the dtype {host.dtype}: try .safetensors")
-    fields = npy.header_data_from_array_1_0(host)
     if host.dtype.names:  # records may need a later version of the header, which NumPy chooses
         npy.write_array(stream, host, allow_pickle=False)
         return
-    header = io.BytesIO()
-    npy.write_array_header_1_0(header, fields)
-    _streams.write_bytes(stream, header.getvalue())
+    is_fortran = host.flags.fnc
+    _writing.write_bytes(stream, _format_header(Stored(host.dtype, host.shape, is_fortran)))
     # Not `tofile`, which loses the error number of a full disk, and needs a stream that can seek.
-    dense = np.ascontiguousarray(host.T if fields["fortran_order"] else host)
-    _streams.write_bytes(stream, dense.reshape(-1).view(np.uint8))
+    dense = np.ascontiguousarray(host.T if is_fortran else host)
+    _writing.write_bytes(stream, dense.reshape(-1).view(np.uint8))
 
 
 class NpzReader:
     """The members of an archive. The stream stays open."""
 
-    def __init__(self, stream: Stream, is_mapped: bool, max_header_size: int) -> None:
+    def __init__(self, stream: Stream, mmap_mode: str | None, max_header_size: int) -> None:
         import zipfile
 
-        self.stream = stream
+        if mmap_mode == "r+":
+            raise ValueError("mmap_mode 'r+' cannot write through to .npz, which has checksums")
         self.max_header_size = max_header_size
         self.size = stream.seek(0, os.SEEK_END)
         try:
@@ -111,8 +119,8 @@ class NpzReader:
         self.members = {member.filename.removesuffix(".npy"): member for member in members}
         self.metadata: dict[str, str] = {}
         self.note = self.archive.comment.decode("latin-1")
-        # As in NumPy, writing to a member never changes the archive, whose checksums would break.
-        can_map = is_mapped and _streams.is_regular_file(stream)
+        # NumPy's members can be written to in every mode, which leaves the archive as it is.
+        can_map = mmap_mode and _streams.is_regular_file(stream)
         self.mapping = MappedFile(stream, "c") if can_map else None
 
     def _data_offset(self, member: Any) -> int:
@@ -169,8 +177,8 @@ def write_npz(stream: Stream, arrays: Iterable[tuple[str, Any]], note: str, comp
 
     if len(note) > _LONGEST_COMMENT:
         raise ValueError("an .npz file cannot note so many repeated names: make them distinct")
-    if _streams.bytes_left(stream) is None:
-        stream = _streams.ForwardOnly(stream)
+    if not _writing.can_go_back(stream):
+        stream = _writing.ForwardOnly(stream)
     with zipfile.ZipFile(stream, "w") as archive:
         archive.comment = note.encode("ascii")
         for key, host in arrays:

@@ -6,12 +6,13 @@ or map them with no copy in between.
 """
 
 import os
+import stat
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from ndres import _streams
+from ndres import _streams, _writing
 from ndres._core import Device
 from ndres._streams import MappedFile, Stored, Stream
 
@@ -65,14 +66,20 @@ class SafetensorsReader:
 
 
 def _describe(key: str, tensor: Any) -> Stored:
-    if tensor.get_dtype() not in _DTYPES:
-        raise ValueError(f"{key!r} has the dtype {tensor.get_dtype()}, which NumPy lacks")
-    return Stored(np.dtype(_DTYPES[tensor.get_dtype()]), tuple(tensor.get_shape()))
+    code = tensor.get_dtype()
+    if code not in _DTYPES:
+        raise ValueError(f"{key!r} has the dtype {code}, which NumPy lacks")
+    return Stored(np.dtype(_DTYPES[code]), tuple(tensor.get_shape()))
 
 
 def write_safetensors(
-    target: str | Stream, arrays: Iterable[tuple[str, Any]], note: str, metadata: dict[str, str]
+    stream: Stream,
+    is_ours: bool,
+    arrays: Iterable[tuple[str, Any]],
+    note: str,
+    metadata: dict[str, str],
 ) -> None:
+    """A new file that `is_ours` is written by its name, which spares a copy of all the data."""
     package = _package()
     tensors = {}
     for key, host in arrays:
@@ -84,11 +91,11 @@ def write_safetensors(
     if _NOTE_KEY in metadata:
         raise ValueError(f"ndres reserves the metadata key {_NOTE_KEY!r}")
     entries = (metadata | {_NOTE_KEY: note} if note else metadata) or None
-    if not isinstance(target, str):
-        _streams.write_bytes(target, package.numpy.save(tensors, entries))
+    if not (is_ours and _streams.is_regular_file(stream)):
+        _writing.write_bytes(stream, package.numpy.save(tensors, entries))
         return
     try:
-        package.numpy.save_file(tensors, target, entries)
+        package.numpy.save_file(tensors, stream.name, entries)
     except package.SafetensorError as error:
         import re
 
@@ -96,3 +103,7 @@ def write_safetensors(
         if not number:
             raise
         raise OSError(int(number[1]), os.strerror(int(number[1]))) from None
+    # The package may have put a file of its own, which only its owner can read, in that place.
+    mode = os.fstat(stream.fileno()).st_mode
+    if os.stat(stream.name).st_mode != mode:
+        os.chmod(stream.name, stat.S_IMODE(mode))

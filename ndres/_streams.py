@@ -1,17 +1,15 @@
-"""Moves an array's bytes between a file and a device, whatever the file's format.
+"""Reads or maps an array's bytes from a file onto a device, whatever the file's format.
 
 A size that a file declares is never trusted. It is compared with the bytes that are there before
 anything is allocated; where those cannot be counted, as in a compressed stream, memory grows with
 the data that really arrives.
 """
 
-import contextlib
 import io
 import math
 import os
 import stat
 import sys
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +22,9 @@ Stream = Any  # a binary file object
 
 PIECE_BYTES = 1 << 18  # small enough to stay in cache, for streams that pass through a `bytes`
 GROWTH = 4
+
+_DTYPES = frozenset(map(np.dtype, _DTYPE_NAMES))
+_READS_IN_PLACE = io.BufferedReader, io.BufferedRandom, io.FileIO, io.BytesIO
 
 
 class Stored(NamedTuple):
@@ -71,7 +72,7 @@ def bytes_left(stream: Stream) -> int | None:
 
 def _fill(stream: Stream, data: Any) -> int:
     """Returns the bytes read, which are fewer than `data` holds only at the stream's end."""
-    is_direct = isinstance(stream, io.BufferedReader | io.FileIO | io.BytesIO)
+    is_direct = isinstance(stream, _READS_IN_PLACE)
     filled = 0
     with memoryview(data) as target:
         while filled < len(target):
@@ -99,7 +100,7 @@ def read_growing(stream: Stream, stored: Stored) -> Any:
 
 
 def _is_numeric(dtype: np.dtype[Any]) -> bool:
-    return dtype.name in _DTYPE_NAMES
+    return dtype.newbyteorder("=") in _DTYPES
 
 
 def place(host: Any, device: Device) -> Any:
@@ -119,13 +120,13 @@ def read_array(stream: Stream, stored: Stored, available: int | None, device: De
     if available is None:
         return place(read_growing(stream, stored), device)
     stored.check_fits(available)
-    if device.name != "cpu" or not (stored.dtype.isnative and _is_numeric(stored.dtype)):
+    if device.name != "cpu" or stored.dtype not in _DTYPES:
         data = np.empty(stored.nbytes, np.uint8)
         stored.check_fits(_fill(stream, data))
         return place(stored.view_of(data), device)
     # Straight into the pool, whose blocks are counted, limited, and seldom need a page fault.
     x = _core.empty(stored.shape, stored.dtype, "F" if stored.is_fortran else "C", device=device)
-    stored.check_fits(_fill(stream, np.asarray(x).ravel("K").view(np.uint8)))
+    stored.check_fits(_fill(stream, x.__array__().ravel("K").view(np.uint8)))
     return x
 
 
@@ -138,11 +139,17 @@ class MappedFile:
         if not is_regular_file(stream):
             raise ValueError("mmap_mode needs a file on disk")
         self.mode = mode
-        if mode == "r+":  # through a buffer, which `flush` can find again
-            self.bytes = np.asarray(DataBuffer.from_file(descriptor_path(stream), np.uint8))
-        else:
-            access = mmap.ACCESS_READ if mode == "r" else mmap.ACCESS_COPY
-            self.bytes = np.frombuffer(mmap.mmap(stream.fileno(), 0, access=access), np.uint8)
+        if mode == "c":
+            private = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY)
+            self.bytes = np.frombuffer(private, np.uint8)
+            return
+        # A buffer has the address of every other on the file, so that overlap is seen.
+        whole = DataBuffer.from_file(descriptor_path(stream), np.uint8, readonly=mode == "r")
+        self.bytes = np.asarray(whole)
+        if mode == "r":
+            # Only `flush` needs to find the buffer again. Otherwise each array is better off with
+            # storage of its own, since a gradient collector saves and tracks storage whole.
+            self.bytes = np.lib.stride_tricks.as_strided(self.bytes, writeable=False)
 
     def array(self, offset: int, stored: Stored, device: Device) -> Any:
         """On the file's own memory where the device and the layout allow, and a copy otherwise."""
@@ -163,60 +170,3 @@ class MappedFile:
         if self.mode == "r" and isinstance(x, NDArray) and not x.readonly:
             return _core._restride(x, x.dtype, x.shape, x.strides, x._offset, True)
         return x
-
-
-def write_bytes(stream: Stream, data: Any) -> None:
-    """An unbuffered stream may take only a part at a time."""
-    rest = memoryview(data)
-    step = len(rest) if isinstance(stream, io.BufferedWriter | io.BytesIO) else PIECE_BYTES
-    while rest:
-        piece = rest[:step]
-        count = stream.write(piece)
-        rest = rest[len(piece) if count is None else count :]
-
-
-class ForwardOnly(io.RawIOBase):
-    """Hides a stream's `seek`: that of a `gzip.open` exists, but cannot go back."""
-
-    def __init__(self, stream: Stream) -> None:
-        self.stream = stream
-
-    def write(self, data: Any, /) -> int:
-        write_bytes(self.stream, data)
-        return len(data)
-
-
-@contextlib.contextmanager
-def replacing(path: str) -> Iterator[str]:
-    """Gives the path to write to. That file takes the place of `path` if the block succeeds.
-
-    The old file is never written to, so it stays whole after a failure or a kill, and whoever has
-    it open or mapped goes on seeing its old bytes.
-    """
-    target = os.path.realpath(path)
-    old = os.stat(path) if os.path.lexists(target) else None
-    if old and not stat.S_ISREG(old.st_mode):  # a pipe or a device is written to, not replaced
-        yield path
-        return
-    if old:
-        os.close(os.open(path, os.O_WRONLY))  # renaming alone would ignore a write protection
-    draft = os.path.join(os.path.dirname(target), f".ndres-{os.urandom(8).hex()}.tmp")
-    try:
-        os.close(os.open(draft, os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666))
-        mode = stat.S_IMODE((old or os.stat(draft)).st_mode)
-        yield draft
-        if old:  # else a power cut could leave neither file's data
-            with open(draft, "rb") as written:
-                os.fsync(written.fileno())
-            for owner in (-1, old.st_gid), (old.st_uid, -1):
-                with contextlib.suppress(OSError):  # only root may give a file away
-                    os.chown(draft, *owner)
-        if stat.S_IMODE(os.stat(draft).st_mode) != mode:
-            os.chmod(draft, mode)
-        os.replace(draft, target)
-    except BaseException as error:
-        with contextlib.suppress(OSError):
-            os.unlink(draft)
-        if isinstance(error, OSError) and error.errno:
-            raise OSError(error.errno, error.strerror, path) from None
-        raise

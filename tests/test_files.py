@@ -371,15 +371,57 @@ def test_mapping_copies_nothing(cpu, tmp_path, form):
 
 def test_writing_to_a_mapped_npz_leaves_the_file_as_in_numpy(cpu, tmp_path):
     nd.savez(tmp_path / "x.npz", x=HOST)
-    nd.load(tmp_path / "x.npz", "r+")["x"][...] = 0
+    nd.load(tmp_path / "x.npz", "r")["x"][...] = 0
     assert_array_equal(np.load(tmp_path / "x.npz")["x"], HOST)
+    with pytest.raises(ValueError, match="x.npz.*cannot write through"):
+        nd.load(tmp_path / "x.npz", "r+")
+
+
+@pytest.mark.parametrize("form", ["npy", "safetensors"])
+@pytest.mark.parametrize("length", [100, 100_000])
+@pytest.mark.parametrize("modes", [("r", "r+"), ("r+", "r"), ("r+", "r+")])
+def test_mappings_of_one_file_may_overlap(cpu, tmp_path, form, length, modes):
+    path, host = tmp_path / f"x.{form}", np.arange(length)
+    write_by_reference(path, host)
+    source, target = sorted(
+        (only(nd.load(path, mode)) for mode in modes), key=lambda x: not x.readonly
+    )
+    target[...] = source[::-1]
+    target[1:] += source[:-1]
+    assert_array_equal(only(nd.load(path))[1:], host[::-1][1:] + host[::-1][:-1])
+
+
+def test_arrays_mapped_for_reading_have_storage_of_their_own(cpu, tmp_path):
+    """Or a gradient collector would copy the whole file for each weight that it saves."""
+    nd.save(tmp_path / "x.safetensors", {"a": HOST, "b": HOST})
+    a, b = nd.load(tmp_path / "x.safetensors", "r").values()
+    assert a.buffer.storage_id != b.buffer.storage_id
+
+
+@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize("mode", ["wb", "ab", "a+b"])
+def test_a_file_that_is_still_open_is_whole_after_saving(cpu, tmp_path, form, mode):
+    path = tmp_path / f"x.{form}"
+    with path.open(mode) as file:
+        nd.save(file, HOST)
+        assert_same(nd.load(path), HOST)
+
+
+def test_what_cannot_be_saved_is_named(cpu, tmp_path):
+    with pytest.raises(TypeError, match="'graph', a sparse array.*pickle"):
+        nd.save(tmp_path / "x.npz", {"x": HOST, "graph": nd.eye(2).to_sparse("csr")})
+    with pytest.raises(TypeError, match="'layer', a dict"):
+        nd.save(tmp_path / "x.npz", {"layer": {"x": HOST}})
+    assert not list(tmp_path.iterdir())
 
 
 # Atomic saving
 
 
-@pytest.mark.parametrize("form", FORMATS)
-@pytest.mark.parametrize("mode", [None, "r", "c", "r+"])
+@pytest.mark.parametrize(
+    ("form", "mode"),
+    [(f, m) for f in FORMATS for m in [None, "r", "c", "r+"] if (f, m) != ("npz", "r+")],
+)
 def test_saving_over_a_loaded_file_changes_no_loaded_array(cpu, tmp_path, form, mode):
     path, host = tmp_path / f"x.{form}", noise((100_000,), "int32")
     nd.save(path, host)

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import ndres as nd
-from ndres import _core, _streams
+from ndres import _core, _writing
 from ndres._cli import trial
 from ndres._cli.info import find_device
 from ndres._cli.output import CommandError
@@ -168,8 +168,8 @@ def file_of(device: nd.Device) -> Path:
 
 
 def store(device: nd.Device) -> None:
-    with _streams.replacing(str(file_of(device))) as draft:
-        Path(draft).write_bytes(_core._tuning_file_contents(device))
+    with _writing.replacing(str(file_of(device))) as draft:
+        draft.write(_core._tuning_file_contents(device))
 
 
 def tune(device: nd.Device, dtypes: list[str], seconds: float) -> bool:
