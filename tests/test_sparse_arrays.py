@@ -505,3 +505,10 @@ def test_the_examples_in_the_docs_run():
     examples = re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)
     assert examples
     exec("\n".join(examples), {})
+
+
+@pytest.mark.parametrize("dtype", [None, "float32"])
+@pytest.mark.parametrize("kind", [scipy.sparse.csr_matrix, scipy.sparse.coo_array])
+def test_making_a_dense_array_of_scipys_names_the_way(kind, dtype):
+    with pytest.raises(TypeError, match="nd.sparse.from_scipy"):
+        nd.array(kind(np.eye(2)), dtype)

@@ -7,6 +7,7 @@
 #include "python/lists.h"
 #include "python/manager.h"
 #include "python/sharing.h"
+#include "python/sparse.h"
 #include "python/strings.h"
 
 #define DIRECT_COPY_BYTES (256 << 10) /* beyond this, the engine's threads are faster */
@@ -218,6 +219,19 @@ static bool import_numbers(PyObject *object, nd_dtype dtype, nd_device *host, Py
     return is_read;
 }
 
+/* NumPy takes a matrix of SciPy's for one opaque object, so its error does not say what is wrong.
+ */
+static void explain_sparse(PyObject *object) {
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    bool is_scipy = !ndpy_is_sparse(object) && PyObject_HasAttrString(object, "tocsr");
+    PyErr_Restore(type, value, traceback);
+    if (is_scipy)
+        PyErr_Format(PyExc_TypeError,
+                     "a %s is never made dense unasked: use nd.sparse.from_scipy(), or toarray()",
+                     Py_TYPE(object)->tp_name);
+}
+
 static ndpy_array *import_other(PyObject *object, nd_dtype dtype, nd_device *device,
                                 ndpy_copy_mode copy, PyObject *owner) {
     if (ndpy_is_list(object) || ndpy_is_python_number(object) ||
@@ -232,6 +246,8 @@ static ndpy_array *import_other(PyObject *object, nd_dtype dtype, nd_device *dev
     PyObject *readable = ndpy_export_nested(object);
     result = readable ? import_through_numpy(readable, dtype, device, copy, owner) : NULL;
     Py_XDECREF(readable);
+    if (!result)
+        explain_sparse(object);
     return result;
 }
 
