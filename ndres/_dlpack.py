@@ -44,9 +44,7 @@ def __dlpack__(
     unprotected = self.readonly and not protects and copy is None
     # PyTorch aborts the process on a negative stride.
     backwards = copy is None and min(self.strides, default=0) < 0
-    # As a NumPy scalar does, a scalar becomes an array that can be written to.
-    is_value = copy is None and _core._is_scalar(self)
-    shares = on_host(self) and not (copy or unprotected or backwards or is_value)
+    shares = on_host(self) and not (copy or unprotected or backwards)
     host = np.asarray(self) if shares else self.to_numpy()
     versioned = max_version is not None and np.lib.NumpyVersion(np.__version__) >= "2.1.0"
     if backwards and versioned and protects:

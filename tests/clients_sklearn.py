@@ -168,14 +168,6 @@ def test_the_other_metrics_agree_with_numpys(cpu):
     assert_metrics_agree(calls, cpu)
 
 
-def test_a_score_of_ndarrays_may_follow_numpys_predictions(cpu):
-    """This one scales its result in place, after DLPack has taken it to NumPy."""
-    y, chances = np.array([0, 1, 1]), np.array([0.1, 0.8, 0.6])
-    with dispatching():
-        score = metrics.brier_score_loss(y, nd.array(chances), pos_label=1)
-    assert score == pytest.approx(0.07)
-
-
 def test_pipelines_are_searched_and_cross_validated(cpu):
     def work(x, y):
         x, rest, y, _ = train_test_split(x, y, random_state=0, stratify=y)

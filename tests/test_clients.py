@@ -235,13 +235,6 @@ def test_a_scalar_hashes_as_its_number(cpu):
     assert not isinstance(nd.zeros(2), Hashable)
 
 
-def test_dlpack_gives_a_scalar_as_a_writable_copy(cpu):
-    total = nd.ones(3).sum()
-    copied = np.from_dlpack(total)
-    assert not np.shares_memory(copied, np.asarray(total)) and copied == 3
-    assert copied.flags.writeable == np.from_dlpack(np.ones(())).flags.writeable
-
-
 EDGES = [0, -0.0, 1, 0.5, -1, np.inf, -np.inf, np.nan, 1e-30, 1e30, 0.5 + 1e-6, 1 - 1e-6, -8, 3]
 
 
