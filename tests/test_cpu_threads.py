@@ -122,4 +122,8 @@ def test_products_that_the_pool_shares_out_are_right_and_leave_blas_as_it_was(bl
             for dtype in "float32", "complex128":
                 x, y = nd.array(a, dtype), nd.array(b.T, dtype).T
                 np.testing.assert_array_equal(x @ y, a @ b)
+        tall = rng.integers(9, size=(20001, 12))
+        x = nd.array(tall, "float64")
+        np.testing.assert_array_equal(x.T @ x, tall.T @ tall)
+        np.testing.assert_array_equal(x.ravel() @ x.ravel(), np.vdot(tall, tall))
         assert threadpool_info() == before

@@ -5,6 +5,8 @@
 #include "base/host.h"
 #include "base/threads.h"
 #include "cpu/blas.h"
+#include "cpu/loops.h"
+#include "memory/scratch.h"
 
 /* In multiplications. */
 #define WORK_WITHOUT_LOCK 200000
@@ -13,6 +15,7 @@
 #define SMALL_MATRIX (64 * 64 * 64) /* BLAS does not use its own threads up to here */
 #define WORK_PER_PART 200000
 #define WORK_PER_READ 8 /* of an operand's element, which is all there is to a thin product */
+#define DEEP 8          /* times the longer side, for each part of a product that is cut along k */
 #define SIDE_UNIT 16    /* BLAS is slower on what is left over of this */
 
 typedef struct {
@@ -21,6 +24,10 @@ typedef struct {
     /* A line is a row of one result, and a task is one band of columns in consecutive lines. */
     int64_t lines, lines_per_task;
     int64_t bands, band_width;
+    /* Or, for one matrix, a task is a slab along k. All but the first leave their sums in `extra`.
+     */
+    int64_t slabs, slab_depth;
+    char *extra;
 } job;
 
 /* Multiplies some lines from `first` on, up to `end` at most, and returns how many. */
@@ -61,6 +68,34 @@ static void run_task(void *context, int worker, int64_t task) {
     int64_t end = nd_min((task + 1) * j->lines_per_task, j->lines);
     for (int64_t line = task * j->lines_per_task; line < end;)
         line += multiply_lines(j, line, end, column);
+}
+
+static int64_t result_bytes(const job *j) {
+    return j->lines * j->band_width * nd_dtype_size(j->product->c.dtype);
+}
+
+static void run_slab(void *context, int worker, int64_t slab) {
+    job part = *(const job *)context;
+    nd_product product = *part.product;
+    int k = product.ndim - 1;
+    int64_t first = slab * part.slab_depth;
+    product.shape[k] = nd_min(part.slab_depth, product.shape[k] - first);
+    product.a.offset += first * product.a.strides[k];
+    product.b.offset += first * product.b.strides[k];
+    if (slab > 0) {
+        product.c.block = part.extra;
+        product.c.offset = (slab - 1) * result_bytes(&part);
+    }
+    part.product = &product;
+    multiply_lines(&part, 0, part.lines, 0);
+}
+
+static void run_slabs(job *j, nd_map_loop *add) {
+    nd_threads_share(nd_threads_count(), j->slabs, run_slab, j);
+    char *total = (char *)j->product->c.block + j->product->c.offset;
+    for (int64_t slab = 1; slab < j->slabs; slab++)
+        add(j->lines * j->band_width, total, total, j->extra + (slab - 1) * result_bytes(j), NULL,
+            0);
 }
 
 static nd_status multiply_as_kernel(nd_device *device, const nd_product *product) {
@@ -119,6 +154,11 @@ static bool cut_for_pool(job *j) {
     double work = (double)last[2] * (double)(m * n + WORK_PER_READ * (m + n));
     int64_t parts =
         work < (double)threads * WORK_PER_PART ? (int64_t)work / WORK_PER_PART : threads;
+    if (matrices == 1 && parts > 1 && last[2] >= DEEP * parts * nd_max(m, n)) {
+        j->slab_depth = part_of(last[2], parts);
+        j->slabs = nd_ceil_div(last[2], j->slab_depth);
+        return true;
+    }
     /* Each part packs its own copies of a's rows and of b's columns, so the squarest is best. */
     int64_t height = m, width = n;
     for (int64_t down = parts; down > 0; down--) {
@@ -152,22 +192,31 @@ nd_status nd_cpu_multiply(nd_device *device, const nd_product *product) {
 
     bool is_large =
         nd_dtype_is_inexact(dtype) && (double)last[0] * (double)line_work > SMALL_MATRIX;
-    j.bands = 1;
+    j.bands = j.slabs = 1;
     j.band_width = last[1];
     j.lines_per_task = is_large ? j.lines : nd_ceil_div(WORK_PER_TASK, line_work);
     if (nd_dtype_is_inexact(dtype))
         j.lines_per_task = nd_ceil_div(j.lines_per_task, last[0]) * last[0];
     bool holds = is_large && cut_for_pool(&j);
 
+    nd_scratch extra;
+    ND_TRY(nd_scratch_take(device, (j.slabs - 1) * result_bytes(&j), &extra));
+    j.extra = extra.block;
+    nd_map_loop *add = nd_loops_for_op(ND_OP_ADD, dtype);
+
     if (holds)
         nd_blas_hold();
     bool unlocks = work >= WORK_WITHOUT_LOCK;
     void *token = unlocks ? nd_host.unlock() : NULL;
     int64_t tasks = nd_ceil_div(j.lines, j.lines_per_task) * j.bands;
-    nd_threads_share(nd_threads_count(), tasks, run_task, &j);
+    if (j.slabs > 1)
+        run_slabs(&j, add);
+    else
+        nd_threads_share(nd_threads_count(), tasks, run_task, &j);
     if (unlocks)
         nd_host.lock(token);
     if (holds)
         nd_blas_release();
+    nd_scratch_give(&extra);
     return ND_OK;
 }
