@@ -139,7 +139,8 @@ def complex_from(real, imaginary):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_complex_functions_have_c99s_special_values_and_branch_cuts(dtype):
     z = complex_from(*(np.r_[x, ordinary_floats(dtype)] for x in all_pairs(awkward_floats(dtype))))
-    for ufunc, _, result in run(f"{TRANSCENDENTAL} sqrt", z):
+    in_vectors = run("exp", z)  # which it is only without the others
+    for ufunc, _, result in run(f"{TRANSCENDENTAL} sqrt", z) + in_vectors:
         exact = ufunc(z.astype(np.clongdouble))
         # C99 leaves open the sign of an infinity beside a NaN.
         open_sign = np.isnan(exact)

@@ -82,6 +82,16 @@ def test_batches_vectors_and_tiny_matrices(a_shape, b_shape):
     assert multiply(whole_numbers(a_shape, np.float32), whole_numbers(b_shape, np.float32)) == 0
 
 
+@pytest.mark.parametrize("dtype", [np.bool_, np.int16, np.float32])
+def test_a_long_inner_axis_is_cut_into_parts(dtype):
+    a, b = whole_numbers((20_011, 17), dtype), whole_numbers((20_011, 19), dtype)
+    a[:-1, 3] = 0  # so that one row of the result has only the last term
+    a[-1] = 1
+    launches = nd.stats("opencl")["kernels"]
+    multiply(a, b, transposed)
+    assert nd.stats("opencl")["kernels"] - launches == 2
+
+
 def test_a_reversed_batch():
     a, b = whole_numbers((5, 20, 33), np.float32), whole_numbers((5, 31, 35), np.float32)
     multiply(a, b, lambda x: inner_part(x[::-1]), inner_part)

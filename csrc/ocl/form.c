@@ -82,6 +82,7 @@ static bool has_vector_version(const nd_kernel *kernel, const nd_node *node) {
     case ND_OP_ABS:
     case ND_OP_SQUARE:
     case ND_OP_ABS_SQUARED:
+    case ND_OP_EXP:
     case ND_OP_CONJ:
     case ND_OP_COMPLEX:
     case ND_OP_WHERE:

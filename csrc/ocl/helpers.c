@@ -85,6 +85,24 @@ static const char *functions_of(int column, int width) {
     return functions[column];
 }
 
+static void define_vector_exp(nd_dtype dtype, int width, nd_text *source) {
+    nd_text_add(source,
+                "#undef REAL\n#define REAL(name) name##_%sx%d\n"
+                "#undef SINGLE\n#define SINGLE(name) name##_%sx1\n%s",
+                nd_dtypes[nd_dtype_real(dtype)].name, width, nd_dtypes[dtype].name,
+                ND_SOURCE_COMPLEX_VECTOR_EXP);
+}
+
+/* Marks the instances that complex_vector_exp.cl builds on as used. */
+static void add_prerequisites(nd_code *code) {
+    for (int dtype = 0; dtype < ND_DTYPE_COUNT; dtype++)
+        for (int i = 1; i < ND_OCL_WIDTHS; i++)
+            if (nd_dtype_is_complex(dtype) && code->uses[dtype][i].ops[ND_OP_EXP]) {
+                code->uses[dtype][0].ops[ND_OP_EXP] = true;
+                code->uses[nd_dtype_real(dtype)][i].ops[ND_OP_SIN] = true;
+            }
+}
+
 static void define_instance(nd_code *code, nd_dtype dtype, int width, nd_text *source) {
     const bool *ops = code->uses[dtype][__builtin_ctz(width)].ops;
     unsigned helpers = code->uses[dtype][__builtin_ctz(width)].helpers;
@@ -111,6 +129,8 @@ static void define_instance(nd_code *code, nd_dtype dtype, int width, nd_text *s
                 helpers & ND_HELPERS_UNIFORM ? ND_SOURCE_UNIFORM : "",
                 calls_vector_math ? ND_SOURCE_VECTOR_MATH : "",
                 calls_functions ? functions_of(column, width) : "");
+    if (column == ON_COMPLEX && width > 1 && ops[ND_OP_EXP])
+        define_vector_exp(dtype, width, source);
     if (helpers & (ND_HELPERS_SOURCES | ND_HELPERS_SAMPLERS))
         nd_text_add(source, "%s%s",
                     ND_SOURCE_DRAWS_DIALECT ND_SOURCE_SCALAR_SOURCES ND_SOURCE_DRAWS,
@@ -121,6 +141,7 @@ static void define_instance(nd_code *code, nd_dtype dtype, int width, nd_text *s
 }
 
 void nd_code_define_helpers(nd_code *code, nd_text *source) {
+    add_prerequisites(code);
     nd_text_add(source, "%s", ND_SOURCE_PRELUDE);
     for (int dtype = 0; dtype < ND_DTYPE_COUNT; dtype++)
         for (int i = 0; i < ND_OCL_WIDTHS; i++)

@@ -3,10 +3,14 @@
  * kernels/product_*.cl, whichever is the faster (tuning.h). The rest, for which CLBlast's seconds
  * of compilation would not pay or which it cannot take, always use the tiled kernels.
  *
+ * A result of few tiles with a long inner axis, such as a covariance, would leave most of the
+ * device idle. It is the sum of a batch of products, each over a part of that axis.
+ *
  * The result overlaps no input and is wholly overwritten, so a product can always be made again. */
 #include <stdlib.h>
 
 #include "kernel_sources.h"
+#include "memory/scratch.h"
 #include "ocl/clblast.h"
 #include "ocl/programs.h"
 #include "ocl/values.h"
@@ -14,6 +18,10 @@
 #define CLBLAST_SMALLEST_SIDE 32
 #define CLBLAST_SMALLEST_WORK ((double)(1 << 24)) /* multiplications */
 #define CPU_TILE_ROWS 96
+#define CPU_ENOUGH_TILES 64
+#define GPU_ENOUGH_TILES 512
+#define SHORTEST_PART 1024 /* of the inner axis */
+#define FEWEST_PARTS 8
 
 enum { A, B, C, OPERANDS };
 
@@ -33,8 +41,23 @@ static void remove_axis(int axis, int ndim, int64_t *shape, nd_operand *operands
 }
 
 static void add_node(nd_kernel *kernel, nd_node node) {
-    node.dtype = kernel->operands[C].dtype;
+    node.dtype = kernel->operands[0].dtype;
     kernel->nodes[kernel->node_count++] = node;
+}
+
+/* Stores the last node, or its sum, into the last operand. */
+static void add_sum_and_store(nd_kernel *kernel, bool sums) {
+    nd_node node = {.op = ND_REDUCE_SUM, .arity = 1, .per_row = sums, .stage = sums};
+    if (sums) {
+        node.kind = ND_NODE_REDUCE;
+        node.args[0] = kernel->node_count - 1;
+        add_node(kernel, node);
+    }
+    node.kind = ND_NODE_STORE;
+    node.op = 0;
+    node.slot = kernel->operand_count - 1;
+    node.args[0] = kernel->node_count - 1;
+    add_node(kernel, node);
 }
 
 static nd_status multiply_by_reduction(nd_device *device, const loops *all) {
@@ -60,12 +83,7 @@ static nd_status multiply_by_reduction(nd_device *device, const loops *all) {
     add_node(kernel, (nd_node){.kind = ND_NODE_LOAD, .slot = B});
     add_node(kernel,
              (nd_node){.kind = ND_NODE_APPLY, .op = ND_OP_MULTIPLY, .arity = 2, .args = {0, 1}});
-    nd_node sum = {.kind = ND_NODE_REDUCE, .op = ND_REDUCE_SUM, .arity = 1, .args = {2}};
-    nd_node store = {.kind = ND_NODE_STORE, .arity = 1, .slot = C, .args = {2 + sums}};
-    sum.per_row = sum.stage = store.per_row = store.stage = sums;
-    if (sums)
-        add_node(kernel, sum);
-    add_node(kernel, store);
+    add_sum_and_store(kernel, sums);
     nd_status status = nd_ocl_run(device, kernel);
     free(kernel);
     return status;
@@ -111,17 +129,28 @@ static nd_status find_tiled_program(nd_ocl_device *device, nd_dtype dtype,
     return status;
 }
 
-static nd_status multiply_by_tiles(nd_ocl_device *device, const nd_gemm *g) {
+static int64_t row_tiles_of(const nd_ocl_device *device, const nd_gemm *g) {
+    return nd_ceil_div(g->m, device->cpu_shapes ? CPU_TILE_ROWS : 4 * tile_width(device, g->dtype));
+}
+
+static int64_t column_tiles_of(const nd_ocl_device *device, const nd_gemm *g) {
+    return nd_ceil_div(g->n, (int64_t)(device->cpu_shapes ? 1 : 4) * tile_width(device, g->dtype));
+}
+
+/* The last product of the batch has an inner axis that is shorter by `shortfall`. */
+static nd_status multiply_by_tiles(nd_ocl_device *device, const nd_gemm *g, int64_t shortfall) {
     const nd_ocl_program *program;
     ND_TRY(find_tiled_program(device, g->dtype, &program));
     int width = tile_width(device, g->dtype);
-    int64_t row_tiles = nd_ceil_div(g->m, device->cpu_shapes ? CPU_TILE_ROWS : 4 * width);
-    int64_t column_tiles = nd_ceil_div(g->n, device->cpu_shapes ? width : 4 * width);
+    int64_t row_tiles = row_tiles_of(device, g);
+    int64_t column_tiles = column_tiles_of(device, g);
     /* The struct `product` of kernels/product.cl. */
     int64_t record[] = {
         g->m,
         g->n,
         g->k,
+        g->batch - 1,
+        g->k - shortfall,
         row_tiles,
         column_tiles,
         g->a.offset,
@@ -146,16 +175,67 @@ static nd_status multiply_by_tiles(nd_ocl_device *device, const nd_gemm *g) {
                                  device->cpu_shapes ? 1 : width * width);
 }
 
+static int64_t parts_of(const nd_ocl_device *device, const nd_gemm *g) {
+    int64_t enough = device->cpu_shapes ? CPU_ENOUGH_TILES : GPU_ENOUGH_TILES;
+    int64_t tiles = row_tiles_of(device, g) * column_tiles_of(device, g);
+    int64_t parts = nd_min(enough / tiles, g->k / SHORTEST_PART);
+    return g->batch == 1 && parts >= FEWEST_PARTS ? parts : 1;
+}
+
+/* c is the sum of the consecutive matrices in `terms`. */
+static nd_status add_up(nd_device *device, const nd_gemm *g, cl_mem terms, int64_t count) {
+    nd_kernel *kernel = calloc(1, sizeof *kernel);
+    if (!kernel)
+        return nd_fail_no_memory();
+    int64_t size = nd_dtype_size(g->dtype);
+    kernel->ndim = kernel->operand_count = 2;
+    kernel->kept = 1;
+    kernel->shape[0] = g->m * g->n;
+    kernel->shape[1] = count;
+    kernel->operands[0] =
+        (nd_operand){terms, 0, g->dtype, .loaded = true, .strides = {size, g->m * g->n * size}};
+    kernel->operands[1] =
+        (nd_operand){g->c.buffer, g->c.offset * size, g->dtype, .stored = true, .strides = {size}};
+    add_node(kernel, (nd_node){.kind = ND_NODE_LOAD});
+    add_sum_and_store(kernel, true);
+    nd_status status = nd_ocl_run(device, kernel);
+    free(kernel);
+    return status;
+}
+
+static nd_status multiply_by_parts(nd_ocl_device *device, const nd_gemm *g) {
+    int64_t length = nd_ceil_div(g->k, parts_of(device, g));
+    int64_t count = nd_ceil_div(g->k, length);
+    nd_scratch terms;
+    ND_TRY(nd_scratch_take(&device->base, count * g->m * g->n * nd_dtype_size(g->dtype), &terms));
+    nd_gemm parts = *g;
+    parts.batch = count;
+    parts.k = length;
+    parts.a.batch_stride = length * g->a.column_stride;
+    parts.b.batch_stride = length * g->b.row_stride;
+    parts.c = (nd_matrices){terms.block, 0, g->m * g->n, g->n, 1};
+    nd_status status = multiply_by_tiles(device, &parts, count * length - g->k);
+    if (status == ND_OK)
+        status = add_up(&device->base, g, terms.block, count);
+    nd_scratch_give(&terms);
+    return status;
+}
+
 static nd_status multiply_batch(nd_ocl_device *device, const nd_gemm *g) {
     double work = (double)g->batch * (double)g->m * (double)g->n * (double)g->k;
     bool large = nd_min(g->m, nd_min(g->n, g->k)) >= CLBLAST_SMALLEST_SIDE &&
                  work >= CLBLAST_SMALLEST_WORK && nd_clblast_accepts(device, g);
-    bool by_clblast = large && nd_gemm_choice_of(&device->base, g->dtype).by_clblast;
-    nd_status status = by_clblast ? nd_clblast_multiply(device, g) : multiply_by_tiles(device, g);
+    nd_status status;
+    if (parts_of(device, g) > 1)
+        status = multiply_by_parts(device, g);
+    else if (large && nd_gemm_choice_of(&device->base, g->dtype).by_clblast)
+        status = nd_clblast_multiply(device, g);
+    else
+        status = multiply_by_tiles(device, g, 0);
     if (large && status == ND_OK)
         device->base.stats.blas_calls += nd_clblast_calls(g);
-    if (by_clblast && status == ND_ERR_MEMORY) /* our own kernel needs no temporaries */
-        status = multiply_by_tiles(device, g);
+    if (status == ND_ERR_MEMORY) /* this way needs no temporaries */
+        status = multiply_by_tiles(device, g, 0);
     return status == ND_OK ? nd_ocl_enqueued(device, work) : status;
 }
 
@@ -179,7 +259,7 @@ static nd_matrices matrices_of(const loops *all, int which, int inner, int64_t o
 static bool is_thin(const nd_ocl_device *device, int64_t batch, const int64_t *mnk) {
     if (device->cpu_shapes)
         return mnk[0] < 4 || mnk[1] < 4 || mnk[0] * mnk[1] < 64;
-    bool too_few_tiles = batch * mnk[0] * mnk[1] <= 4096 && mnk[2] > 4096;
+    bool too_few_tiles = batch > 1 && batch * mnk[0] * mnk[1] <= 4096 && mnk[2] > 4096;
     return mnk[0] < 16 || mnk[1] < 16 || too_few_tiles;
 }
 

@@ -13,8 +13,9 @@
 FUNCTION V(R) F(magnitude)(V(R) x, V(R) y) {
     V(R) size = fabs(x) + fabs(y);
     V(R) one = 1, up = RESCALE, down = 1 / RESCALE, infinity = INFINITY;
-    V(R) scale = size > ROOT_OF_HUGE ? down : size < 1 / ROOT_OF_HUGE ? up : one;
-    V(R) back = size > ROOT_OF_HUGE ? up : size < 1 / ROOT_OF_HUGE ? down : one;
+    MASK huge = size > ROOT_OF_HUGE, tiny = size < 1 / ROOT_OF_HUGE;
+    V(R) scale = (huge ? down : one) * (tiny ? up : one);
+    V(R) back = (huge ? up : one) * (tiny ? down : one);
     V(R) root = sqrt((x * scale) * (x * scale) + (y * scale) * (y * scale)) * back;
     return fabs(x) == infinity || fabs(y) == infinity ? infinity : root;
 }

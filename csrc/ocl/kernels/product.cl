@@ -8,10 +8,13 @@ typedef struct {
 } matrices;
 
 typedef struct {
-    long m, n, k, row_tiles, column_tiles;
+    long m, n, k;
+    long last_batch, last_k; /* the last product of a batch may have a shorter inner axis */
+    long row_tiles, column_tiles;
     matrices a, b, c;
 } product;
 
+#define INNER_LENGTH(batch) ((batch) == P.last_batch ? P.last_k : P.k)
 #define MATRIX(pointer, x, batch) (pointer + PARTS * (x.offset + (batch)*x.batch_stride))
 #define AT(x, row, column) (PARTS * ((row)*x.row_stride + (column)*x.column_stride))
 

@@ -24,8 +24,8 @@ kernel void run(global const R *restrict a, global const R *restrict b, global R
 
     line panel[DEPTH][PARTS];
     line tile[TILE_ROWS][PARTS];
-    for (long first = 0; first < P.k; first += DEPTH) {
-        int depth = min(P.k - first, (long)DEPTH);
+    for (long first = 0; first < INNER_LENGTH(batch); first += DEPTH) {
+        int depth = min(INNER_LENGTH(batch) - first, (long)DEPTH);
         if (whole_lines && P.b.column_stride == 1) {
             for (int k = 0; k < depth; k++)
                 panel[k][0].vector = LOAD(WIDTH, b + AT(P.b, first + k, 0));

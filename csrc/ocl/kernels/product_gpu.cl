@@ -67,7 +67,7 @@ run(global const R *restrict a, global const R *restrict b, global R *restrict c
     loader from_a = start_loader(P.a.row_stride, P.a.column_stride, P.m - row);
     loader from_b = start_loader(P.b.column_stride, P.b.row_stride, P.n - column);
     SUM sums[4][4][PARTS] = {{{0}}};
-    long depth = P.k;
+    long depth = INNER_LENGTH(batch);
     fetch(&from_a, a, depth);
     fetch(&from_b, b, depth);
     do {
