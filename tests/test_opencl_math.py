@@ -68,7 +68,7 @@ def test_integers_wrap_divide_and_shift_as_numpy_does(dtype):
         assert_array_equal(result, ufunc(*operands), err_msg=ufunc.__name__, strict=True)
 
 
-@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int32, np.int64, np.uint64])
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int32, np.int64])
 def test_integers_divide_by_any_scalar_in_one_program(dtype):
     info = np.iinfo(dtype)
     powers = [

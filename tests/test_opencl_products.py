@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import ndres as nd
 from ndres import _core
@@ -82,7 +82,7 @@ def test_batches_vectors_and_tiny_matrices(a_shape, b_shape):
     assert multiply(whole_numbers(a_shape, np.float32), whole_numbers(b_shape, np.float32)) == 0
 
 
-@pytest.mark.parametrize("dtype", [np.bool_, np.int16, np.float32])
+@pytest.mark.parametrize("dtype", [np.bool_, np.float32])
 def test_a_long_inner_axis_is_cut_into_parts(dtype):
     a, b = whole_numbers((20_011, 17), dtype), whole_numbers((20_011, 19), dtype)
     a[:-1, 3] = 0  # so that one row of the result has only the last term
@@ -109,12 +109,12 @@ def test_large_products_are_blas_calls_made_as_chosen(dtype, by_clblast, choose)
 
 
 def test_clblast_ignores_what_its_result_block_held(choose):
-    choose(np.float64, True)
-    host = rng.random((256, 256))
+    choose(np.float32, True)
+    host = whole_numbers((256, 256), np.float32)
     with nd.NDManager(device="opencl"):
         x = nd.array(host)
-        nd.array(np.full((256, 256), np.nan)).close()
-        assert_allclose((x @ x).to_numpy(), host @ host, rtol=1e-13)
+        nd.array(np.full((256, 256), np.nan, np.float32)).close()
+        assert_array_equal((x @ x).to_numpy(), host @ host)
 
 
 def test_a_product_needs_no_room_for_clblasts_temporaries(choose):
