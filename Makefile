@@ -16,8 +16,9 @@ TIDY_FLAGS = -std=gnu11 -Wall -Wextra -Wno-unused-parameter -fno-caret-diagnosti
 demo bench tune gpu: .venv/built
 	$(BIN)/python -m ndres $@ $(ARGS)
 
+# OpenBLAS's threads wait for each other for whole time slices when the processors are busy.
 test: opencl .venv/built
-	$(BIN)/python -m pytest $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: .venv/built .venv/linters
 	$(BIN)/ruff check .

@@ -4,6 +4,7 @@ A function is listed as running through the fallback if its docstring's first pa
 """
 
 import inspect
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -62,6 +63,7 @@ CLASSES = (
     nd.Archive,
     nd.compression.Compressed,
 )
+PREFIXES = {nd.random.Generator: "random.", nd.compression.Compressed: "compression."}
 
 # What sends a function to the fallback that otherwise runs on the device, and such a call.
 EXCEPTIONS = {
@@ -152,7 +154,7 @@ def with_aliases(things: dict[str, Any]) -> Iterator[tuple[str, list[str], Any]]
 def table(things: dict[str, Any], prefix: str = "", with_place: bool = False) -> str:
     lines = ["| Name | Meaning |" + " Runs on |" * with_place, "|---|---|" + "---|" * with_place]
     for name, aliases, thing in with_aliases(things):
-        also = "".join(f" Also `{alias}`." for alias in aliases)
+        also = "".join(f" Also `{prefix}{alias}`." for alias in aliases)
         place = f" {runs_on(prefix + name, thing)} |" if with_place else ""
         lines.append(f"| `{prefix}{name}{signature(thing)}` | {summary(thing)}{also} |{place}")
     return "\n".join(lines) + "\n"
@@ -222,14 +224,14 @@ def sections() -> Iterator[tuple[str, str]]:
     text = table(of_type(public(nd.compression), FunctionType), "compression.")
     yield "compression", f"{summary(nd.compression)}\n\n{text}"
     for kind in CLASSES:
-        yield kind.__name__, class_section(kind, functions)
+        yield PREFIXES.get(kind, "") + kind.__name__, class_section(kind, functions)
     errors = {k: kind for k, kind in of_type(names, type).items() if issubclass(kind, Exception)}
     yield "Errors", f"{table(errors)}\n`linalg.LinAlgError` is NumPy's.\n"
 
 
 def render() -> str:
     found = dict(sections())
-    anchors = {title: title.lower().replace(",", "").replace(" ", "-") for title in found}
+    anchors = {title: re.sub("[,.]", "", title.lower()).replace(" ", "-") for title in found}
     contents = " · ".join(f"[{title}](#{anchor})" for title, anchor in anchors.items())
     body = [f"## {title}\n\n{text.strip()}\n" for title, text in found.items()]
     return "\n".join([INTRODUCTION, f"{contents}\n", *body])

@@ -40,7 +40,10 @@ results = [x.sum(), x.sum(axis=0), x.T.std(axis=1), nd.exp(x).sum(axis=1), x - x
 results += [x @ x[:70].T, x @ x[0]]
 print(hashlib.sha256(b"".join(np.asarray(r).tobytes() for r in results)).hexdigest())
 """
-    digests = {run_python("-c", PRELUDE + script, NDRES_NUM_THREADS=count) for count in "127"}
+    digests = {
+        run_python("-c", PRELUDE + script, NDRES_NUM_THREADS=count, OPENBLAS_NUM_THREADS="2")
+        for count in "127"
+    }
     assert len(digests) == 1
 
 

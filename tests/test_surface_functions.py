@@ -115,6 +115,7 @@ def test_every_composed_function_has_a_row_and_one_for_opencl():
     tested_elsewhere |= {"save", "savez", "savez_compressed", "load"}
     tested_elsewhere |= {"grad", "value_and_grad", "scale_gradient"}
     tested_elsewhere |= {"profile", "explain", "pyopencl_queue", "to_pyopencl", "from_pyopencl"}
+    tested_elsewhere |= {"memory_report", "load_ipython_extension", "unload_ipython_extension"}
     everything = EXACT + ROUNDED + CREATING + FALLING_BACK
     on_opencl = "\n".join(rows(everything, starred=True)) + FALLING_BACK
     wanted = [rf"xp\.{name}\(" for name in _composed(nd) if name not in tested_elsewhere]

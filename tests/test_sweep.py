@@ -18,6 +18,7 @@ WITHOUT_ARRAY_WORK = {
     *("save", "savez", "savez_compressed", "load"),
     *("profile", "explain", "pyopencl_queue", "to_pyopencl", "from_pyopencl"),
     *("grad", "value_and_grad", "stop_gradient", "scale_gradient"),  # timed by the part `gradients`
+    *("memory_report", "trace_memory", "load_ipython_extension", "unload_ipython_extension"),
     "dropout",  # timed by the part `random`
 }
 
