@@ -1,6 +1,6 @@
-"""What einops and xarray must be told about NDArrays, since neither has a protocol for it.
+"""What einops, xarray and Dask must be told about NDArrays, for want of a protocol.
 
-Neither is imported for this: each is adapted when it is imported, before or after ndres. Nothing
+None is imported for this: each is adapted when it is imported, before or after ndres. Nothing
 changes for other types of array.
 """
 
@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 import ndres
+from ndres import _dask
 from ndres._core import NDArray
 
 # einops finds its back ends among the subclasses of its own, which Python holds weakly.
@@ -56,6 +57,7 @@ def _adapt_xarray(indexing: Any) -> None:
 _ADAPTERS: dict[str, Callable[[Any], None]] = {
     "einops._backends": _adapt_einops,
     "xarray.core.indexing": _adapt_xarray,
+    **dict.fromkeys(_dask.PARTNERS, _dask.join),
 }
 
 

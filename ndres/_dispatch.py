@@ -8,6 +8,7 @@ calls go to the fallback adapter.
 import inspect
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,9 @@ _SAME_PARAMETER = {"a_min": "min", "a_max": "max"}
 _CREATING = {
     "array", "asarray", "empty", "zeros", "ones", "full", "arange", "eye", "identity", "tri",
 }  # fmt: skip
+
+# Their first parameter has another name in NumPy, yet so many positional arguments mean the same.
+_NAMED_OTHERWISE = {"array": 2, "asarray": 2, "arange": 4}
 
 # NumPy's take arrays where ours take numbers, come with `like=` only, or give other dtypes.
 _NOT_NATIVE = {"linspace", "logspace", "ascontiguousarray", "eig", "eigvals"}
@@ -143,7 +147,8 @@ def array_function(
     if in_numpy and name in _CREATING:
         own = getattr(ndres, name)
         least, most, keywords = _common_calls(function, own)
-        if least <= len(args) <= most and kwargs.keys() <= keywords:
-            return own(*args, **{**kwargs, "device": self.device})
+        if least <= len(args) <= _NAMED_OTHERWISE.get(name, most) and kwargs.keys() <= keywords:
+            with suppress(TypeError):  # NumPy takes more dtypes. If not, it refuses too
+                return own(*args, **{**kwargs, "device": self.device})
     # The implementation, since an NDArray in an unusual container would come back here for ever.
     return _fallback.run(name, implementation, args, kwargs, self)

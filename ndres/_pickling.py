@@ -16,6 +16,9 @@ from ndres._core import DataBuffer, Device, DeviceError, NDArray
 _VERSION = 1
 _PROTOCOL_WITH_BUFFERS = 5
 
+# Where arrays load, whichever device they came from: a Dask worker's own.
+destination: Device | None = None
+
 
 def check_version(what: str, version: int, newest: int) -> None:
     """Refuse stored data in a format that this release does not know."""
@@ -63,7 +66,7 @@ def _restore_array(version: int, *fields: Any) -> NDArray:
     check_version("a pickled NDArray", version, _VERSION)
     data, dtype, shape, is_fortran, is_scalar, requires_grad, device, name = fields
     host = from_raw_bytes(data, np.dtype(dtype), shape[::-1] if is_fortran else shape)
-    x = _core.array(host.T if is_fortran else host, dtype, device=device)
+    x = _core.array(host.T if is_fortran else host, dtype, device=destination or device)
     if is_scalar:
         x = _core._as_result(x, x, True)
     x.name, x.requires_grad = name, requires_grad

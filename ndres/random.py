@@ -68,6 +68,8 @@ def default_rng(seed: Any = None, *, device: Device | str | None = None) -> Gene
     The seed is an integer, a sequence of them, or NumPy's SeedSequence or Generator; with None it
     comes from the operating system. Without a device, each draw is on the current one.
     """
+    if hasattr(seed, "_generator_for_dask"):  # which calls this by name, in each task
+        return seed._generator_for_dask()  # type: ignore[no-any-return]
     return seed if isinstance(seed, Generator) else Generator(seed, device=device)
 
 

@@ -84,6 +84,7 @@ def test_every_name_on_the_page_for_djl_exists():
         "../README.md",
         "architecture.md",
         "buffers.md",
+        "dask.md",
         "files.md",
         "gradients.md",
         "kernels.md",

@@ -39,6 +39,7 @@ static struct {
 } pool;
 
 static int thread_count;
+static _Thread_local int own_limit = ND_MAX_THREADS;
 
 /* The child of a fork has none of the threads. */
 static void forget_threads(void) {
@@ -60,6 +61,10 @@ int nd_threads_count(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, configure);
     return thread_count;
+}
+
+void nd_threads_limit(int count) {
+    own_limit = count;
 }
 
 static int64_t nanoseconds(void) {
@@ -146,7 +151,7 @@ static void start_threads(int workers) {
 }
 
 void nd_threads_share(int workers, int64_t count, nd_task *task, void *context) {
-    workers = (int)nd_min(workers, count);
+    workers = (int)nd_min(nd_min(workers, own_limit), count);
     if (workers < 2 || atomic_exchange(&pool.owned, true)) {
         for (int64_t i = 0; i < count; i++)
             task(context, 0, i);

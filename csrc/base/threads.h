@@ -8,6 +8,9 @@
 /* NDRES_NUM_THREADS, else the processors that this process may run on. Starts nothing. */
 int nd_threads_count(void);
 
+/* Caps the threads of the calling thread's later jobs, itself included. */
+void nd_threads_limit(int count);
+
 /* `worker` is below the number asked for, and no two calls with one `worker` run at once. */
 typedef void nd_task(void *context, int worker, int64_t task);
 

@@ -20,6 +20,8 @@ typedef struct nd_pool {
 
 _Thread_local nd_device *nd_pool_shortage;
 
+static int64_t cache_limit = ND_NO_LIMIT;
+
 static nd_status open_pool(nd_device *device) {
     if (device->pool)
         return ND_OK;
@@ -105,10 +107,14 @@ void nd_pool_give(nd_device *device, void *block, int64_t bytes) {
     int64_t whole = nd_size_class_bytes(size);
     bool over_limit = pool->used + pool->cache.bytes > pool->limit;
     pool->used -= whole;
-    if (over_limit || !nd_shelf_push(&pool->cache, size, block))
+    if (over_limit || whole > cache_limit || !nd_shelf_push(&pool->cache, size, block))
         device->backend->release(device, block, whole);
     device->stats.live_bytes -= bytes;
-    device->stats.cached_bytes = pool->cache.bytes;
+    shrink_cache(device, cache_limit);
+}
+
+void nd_pool_limit_caches(int64_t bytes) {
+    cache_limit = bytes;
 }
 
 void nd_pool_trim(nd_device *device) {

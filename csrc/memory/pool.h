@@ -26,5 +26,8 @@ int64_t nd_pool_take_recent_peak(nd_device *device);
 /* Releases every cached block, and starts `peak_bytes` again from what is live. */
 void nd_pool_trim(nd_device *device);
 
+/* Caps the cached bytes of each device, from its next release of a block. */
+void nd_pool_limit_caches(int64_t bytes);
+
 /* Caps the bytes of live and cached blocks together. */
 nd_status nd_pool_set_limit(nd_device *device, int64_t bytes);

@@ -7,18 +7,22 @@ PyObject *ndpy_place_text(const ndpy_place *place) {
                                 PyCode_Addr2Line(place->code, place->instruction));
 }
 
-bool ndpy_frame_is_in(PyFrameObject *frame, const char *name) {
+bool ndpy_globals_are_in(PyObject *globals, const char *name) {
     static PyObject *key;
     if (!key && !(key = PyUnicode_InternFromString("__name__"))) {
         PyErr_Clear();
         return false;
     }
-    PyObject *globals = PyFrame_GetGlobals(frame);
     PyObject *module = PyDict_GetItem(globals, key);
     bool is_plain = module && PyUnicode_Check(module) && PyUnicode_IS_ASCII(module);
     const char *text = is_plain ? PyUnicode_DATA(module) : "";
     size_t length = strlen(name);
-    bool is_in = strncmp(text, name, length) == 0 && (!text[length] || text[length] == '.');
+    return strncmp(text, name, length) == 0 && (!text[length] || text[length] == '.');
+}
+
+bool ndpy_frame_is_in(PyFrameObject *frame, const char *name) {
+    PyObject *globals = PyFrame_GetGlobals(frame);
+    bool is_in = ndpy_globals_are_in(globals, name);
     Py_DECREF(globals);
     return is_in;
 }

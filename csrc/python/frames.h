@@ -16,7 +16,8 @@ static inline ndpy_place ndpy_place_of(PyFrameObject *frame) {
 /* "file:line", for a place that has code. */
 PyObject *ndpy_place_text(const ndpy_place *place);
 
-/* Whether a frame runs code of the module or package `name`. */
+/* Whether a frame, or one with these globals, runs code of the module or package `name`. */
+bool ndpy_globals_are_in(PyObject *globals, const char *name);
 bool ndpy_frame_is_in(PyFrameObject *frame, const char *name);
 
 /* The user's line on whose behalf ndres is working. Its code is NULL if there is none. */

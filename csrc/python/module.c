@@ -7,6 +7,7 @@
 #include "python/device.h"
 #include "python/gradients.h"
 #include "python/profile.h"
+#include "python/schedulers.h"
 #include "python/sharing.h"
 #include "python/workspace.h"
 
@@ -112,8 +113,8 @@ PyMODINIT_FUNC PyInit__core(void) {
         ndpy_creation_init,   ndpy_ranges_init,  ndpy_ufuncs_init,      ndpy_composites_init,
         ndpy_reductions_init, ndpy_views_init,   ndpy_concatenate_init, ndpy_matmul_init,
         ndpy_dispatch_init,   ndpy_support_init, ndpy_routines_init,    ndpy_arguments_init,
-        ndpy_sparse_init,     ndpy_random_init,  ndpy_gradients_init,   ndpy_profile_init,
-        ndpy_explain_init,    ndpy_custom_init,  ndpy_tuning_init,
+        ndpy_sparse_init,     ndpy_random_init,  ndpy_gradients_init,   ndpy_schedulers_init,
+        ndpy_profile_init,    ndpy_explain_init, ndpy_custom_init,      ndpy_tuning_init,
     };
     if (PyArray_ImportNumPyAPI() < 0)
         return NULL;

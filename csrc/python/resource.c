@@ -7,18 +7,24 @@
 #include "python/buffer.h"
 #include "python/census.h"
 #include "python/manager.h"
+#include "python/schedulers.h"
 
-static ndpy_manager *choose_manager(PyObject *owner) {
-    if (owner == Py_None)
-        return ndpy_root;
-    if (owner && ndpy_is_manager(owner))
-        return (ndpy_manager *)owner;
+static ndpy_manager *implied_manager(PyObject *owner) {
     ndpy_manager *current = ndpy_current_manager();
     if (current)
         return current;
     if (owner && (ndpy_is_array(owner) || ndpy_is_resource(owner)))
         return ndpy_manager_nearest_open(((ndpy_resource *)owner)->member.scope);
     return ndpy_root;
+}
+
+static ndpy_manager *choose_manager(PyObject *owner) {
+    if (owner == Py_None)
+        return ndpy_root;
+    if (owner && ndpy_is_manager(owner))
+        return (ndpy_manager *)owner;
+    ndpy_manager *implied = implied_manager(owner);
+    return implied == ndpy_root || ndpy_caller_is_dask() ? ndpy_root : implied;
 }
 
 static nd_scope *admitting_scope(ndpy_manager *manager) {

@@ -15,6 +15,7 @@ import numpy as np
 
 import ndres as nd
 from ndres._cli import (
+    chunked,
     draws,
     embedding,
     estimators,
@@ -43,6 +44,7 @@ FEATURES: dict[str, Callable[[Ndres, list[Library], float], list[str]]] = {
     "files": files.run,
     "embedding": embedding.run,
     "sklearn": estimators.run,
+    "dask": chunked.run,
 }
 PARTS = ["programs", "small", "copy", "sweep", *FEATURES]
 DEFAULT_PARTS = ["programs", "small", "copy"]
