@@ -104,6 +104,14 @@ def count_values(values: NDArray, bins: int) -> NDArray:
     return counters.sum(axis=0, dtype=_core.int64)
 
 
+def first_equal(values: NDArray, bound: int) -> NDArray:
+    """For each of a vector of integers from 0 up to `bound`, where it first occurs."""
+    keys = cast(values, np.min_scalar_type(bound))
+    order = _core._below(order_rows(keys[None])[0], len(keys))
+    places = _core._below(search_sorted(keys[order], keys, False), len(keys))
+    return _core._below(order[places], len(keys))
+
+
 def fold_into(combine: str, start: NDArray, rows: NDArray, values: NDArray) -> NDArray:
     """A copy of the matrix `start` with each values[i] in turn joined to its row rows[i]."""
     keys = cast(rows, np.min_scalar_type(len(start)))

@@ -1,5 +1,6 @@
 """Sorting and searching: NumPy's routines on `cpu`, and a stable radix sort on OpenCL."""
 
+import math
 import operator
 from typing import Any, NamedTuple
 
@@ -244,6 +245,22 @@ def _top_by_partition(rows: NDArray, k: int, largest: bool) -> NDArray | None:
     return _core._below(flat % length, length).reshape(*rows.shape[:-1], k)
 
 
+def _top_by_blocks(rows: NDArray, k: int, largest: bool) -> NDArray:
+    """The top k of a row are in its k blocks with the best extremes, or in what no block has."""
+    *others, length = rows.shape
+    size = math.isqrt(length // k)
+    count = length // size
+    blocked = rows[..., : count * size].reshape(*others, count, size)
+    extremes = (_core.max if largest else _core.min)(_routines.sort_keys(blocked), axis=-1)
+    blocks = sort(argsort(extremes, descending=largest)[..., :k])
+    places = new(rows, (*others, k * size + length % size), _core.int64)
+    within = blocks[..., None] * size + positions(rows, size)
+    places[..., : k * size] = within.reshape(*others, k * size)
+    places[..., k * size :] = positions(rows, length % size) + count * size
+    order = argsort(take_along_axis(rows, _core._below(places, length)), descending=largest)
+    return _core._below(take_along_axis(places, order[..., :k]), length)
+
+
 def _top_indices(rows: NDArray, k: int, largest: bool) -> NDArray:
     length = rows.shape[-1]
     by_heap = k <= 8 or k <= length // 64 or rows.size <= 1024
@@ -252,6 +269,8 @@ def _top_indices(rows: NDArray, k: int, largest: bool) -> NDArray:
     by_partition = on_host(rows) and 0 < k < length // 4 and rows.dtype.kind != "c"
     if by_partition and (chosen := _top_by_partition(rows, k, largest)) is not None:
         return take_along_axis(chosen, argsort(take_along_axis(rows, chosen), descending=largest))
+    if not on_host(rows) and 0 < k <= length // 32 and rows.size and rows.dtype.kind != "c":
+        return _top_by_blocks(rows, k, largest)
     return argsort(rows, descending=largest)[..., :k].copy()
 
 
@@ -290,8 +309,9 @@ def searchsorted(x: Operand, /, v: Operand, side: Any = "left", sorter: Operand 
         return by_numpy(np.ndarray.searchsorted, array, wanted, side) if places is None else places
     if dtype.kind == "c":
         return by_fallback("complex searchsorted", np.searchsorted, array, wanted, side)
-    keys = _routines.sort_keys(array), _routines.sort_keys(wanted)
-    return result(_routines.search_sorted(*keys, side == "right"))
+    if dtype == _core.float16 or (dtype == _core.float64 and not array.device.has_float64):
+        array, wanted = _routines.sort_keys(array), _routines.sort_keys(wanted)
+    return result(_routines.search_sorted(array, wanted, side == "right"))
 
 
 def digitize(x: Operand, /, bins: Operand, right: bool = False) -> NDArray:

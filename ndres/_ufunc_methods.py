@@ -134,8 +134,42 @@ def _can_fold(self: ufunc, a: NDArray, b: Operand) -> bool:
     return self.__name__ != "pow" and self(filled(a, [0], 0), sample).dtype == a.dtype
 
 
+def _at_few(self: ufunc, a: NDArray, indices: tuple[NDArray, ...], b: NDArray) -> None:
+    """Works on a copy of the rows that are named, where the first of a repeat stands for all."""
+    current = a[indices]
+    values = _core.broadcast_to(b, current.shape)
+    if values.size:
+        targets = indices[0] % len(a)
+        for index, length in zip(indices[1:], a.shape[1:], strict=False):
+            targets = targets * length + index % length
+        firsts = _routines.first_equal(targets.ravel(), math.prod(a.shape[: len(indices)]))
+        start, rows = (x.reshape(firsts.size, -1) for x in (current, values))
+        totals = _routines.fold_into(self.__name__, start, firsts, rows)
+        a[indices] = totals[firsts].reshape(current.shape)
+
+
+def _few_integers(a: NDArray, indices: Any) -> tuple[NDArray, ...] | None:
+    """The indices as int64 arrays, if they are all integers and name a small part of `a`."""
+    parts = indices if isinstance(indices, tuple) else (indices,)
+    is_array = [isinstance(part, int | np.integer | list | np.ndarray | NDArray) for part in parts]
+    if not 0 < len(parts) <= a.ndim or not all(is_array):
+        return None
+    arrays = [beside(part, a) for part in parts]
+    if any(x.dtype.kind not in "iu" for x in arrays):
+        return None
+    try:
+        count = math.prod(np.broadcast_shapes(*(x.shape for x in arrays)))
+    except ValueError:  # for which indexing has its own error
+        return None
+    is_few = count * 16 <= math.prod(a.shape[: len(parts)])
+    return tuple(cast(x, _core.int64) for x in arrays) if is_few else None
+
+
 def _at_on_device(self: ufunc, a: NDArray, indices: Any, b: NDArray) -> None:
     """Sorts the updates by target, and joins each target's in order."""
+    if few := _few_integers(a, indices):
+        _at_few(self, a, few, b)
+        return
     is_rows = (
         isinstance(indices, list | np.ndarray | NDArray) and beside(indices, a).dtype.kind != "b"
     )
