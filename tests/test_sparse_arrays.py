@@ -512,3 +512,53 @@ def test_the_examples_in_the_docs_run():
 def test_making_a_dense_array_of_scipys_names_the_way(kind, dtype):
     with pytest.raises(TypeError, match="nd.sparse.from_scipy"):
         nd.array(kind(np.eye(2)), dtype)
+
+
+def uneven(rng, shape, dtype, index_dtype):
+    """SciPy's CSR array, sorted and without duplicates, with rows from empty to full."""
+    values = rng.integers(1, 9, shape) * (rng.random(shape) < rng.random((shape[0], 1)) ** 3)
+    found = scipy.sparse.csr_array(values.astype(dtype) * (1 + 2j if dtype[0] == "c" else 1))
+    found.indices, found.indptr = (x.astype(index_dtype) for x in (found.indices, found.indptr))
+    return found
+
+
+@pytest.mark.parametrize("index_dtype", ["int32", "int64"])
+@pytest.mark.parametrize("dtype", ["int16", "uint32", "float32", "float64", "complex128"])
+@pytest.mark.parametrize("format", ["csr", "csc"])
+def test_sorted_arrays_convert_and_combine_into_scipys_parts(cpu, format, dtype, index_dtype):
+    rng = np.random.default_rng(0)
+    s, t = (uneven(rng, (70, 45), dtype, index_dtype) for _ in range(2))
+    s, t = (s, t * 9) if format == "csr" else (s.T, t.T * 9)  # so that nothing cancels
+    a, b = (nd.sparse.from_scipy(x) for x in (s, t))
+    for text in "a.tocsr()", "a.tocsc()", "a.tocoo()", "a + b", "b - a", "a + b.astype('f8')":
+        if "f8" in text and dtype[0] == "c":
+            continue
+        found, expected = eval(text, {"a": a, "b": b}), eval(text, {"a": s, "b": t})
+        names = ("row", "col") if "coo" in text else ("indices", "indptr")
+        assert parts(found) == [getattr(expected, name).tolist() for name in ("data", *names)]
+        assert found.dtype == expected.dtype
+    for k in -70, -69, -44, -3, 0, 1, 44, 45, 69:
+        assert_same(a.diagonal(k), s.toarray().diagonal(k))
+
+
+@pytest.mark.parametrize("format", ["csr", "csc"])
+def test_reordering_stays_within_spoilt_indices(cpu, format):
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        a, b = (messy(rng, format, (9, 7))[0].coalesce() for _ in range(2))
+        for x in a.indices, a.indptr:
+            x[rng.random(len(x)) < 0.2] = int(rng.choice([-(2**31), -1, 0, 50, 2**31 - 1]))
+        for found in a + b, b - a, a.tocsr(), a.tocsc(), a.tocoo():
+            assert found.nnz <= len(a.resource_arrays()[0]) + b.nnz
+        assert a.diagonal(1).shape == (6,)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda a: pickle.loads(pickle.dumps(a))])
+def test_marked_values_stay_marked_in_a_deep_copy(cpu, duplicate):
+    a = csr_array(DENSE)
+    assert not duplicate(a).data.requires_grad
+    a.data.requires_grad = True
+    b = duplicate(a)
+    with nd.GradientCollector() as collector:
+        collector.backward(b @ nd.arange(4.0))
+    assert b.data.grad.tolist() == [0, 2, 1, 3] and not a.data.grad.any()

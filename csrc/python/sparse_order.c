@@ -1,163 +1,214 @@
 /* The host's routines that reorder sparse entries, on NDArrays that are on `cpu`. */
 #include "python/operations.h"
 
-#include "base/host.h"
 #include "cpu/sparse/order.h"
 #include "python/sparse.h"
 
-#define MOST_VECTORS 8
-#define ENTRIES_WITHOUT_LOCK 50000
+#define MOST_VECTORS 9
 
-/* The inputs of a call and then its outputs, held so that no other thread can free them. */
+typedef enum { INDEX, VALUES } role;
+
 typedef struct {
+    nd_storage *storage;
+    int64_t offset, length;
+} vector;
+
+/* The inputs of a call and then its outputs, held so that no other thread can free them. After a
+ * failure the functions below do nothing, and give a vector that is absent. */
+typedef struct {
+    bool failed;
     int count;
-    PyObject *first;
-    nd_dtype dtype;
-    nd_storage *storages[MOST_VECTORS];
-    int64_t offsets[MOST_VECTORS], lengths[MOST_VECTORS];
-    PyObject *outputs; /* a list */
-} vectors;
+    vector vectors[MOST_VECTORS];
+    nd_dtype dtypes[2]; /* by role */
+    PyObject *owner;    /* of the outputs: the first input */
+    PyObject *outputs;  /* a list */
+} call;
 
-static int hold(vectors *v, PyObject *object) {
-    ndpy_array *array = (ndpy_array *)object;
-    if (ndpy_is_array(object) && ndpy_array_check_open(array) < 0)
-        return -1;
-    if (ndpy_is_array(object) && v->count == 0) {
-        v->first = object;
-        v->dtype = array->view.dtype;
-    }
-    if (!ndpy_is_array(object) || !array->device->is_host || array->view.ndim != 1 ||
-        !nd_view_is_c_contiguous(&array->view) || array->view.dtype != v->dtype ||
-        (v->dtype != ND_INT64 && (v->dtype != ND_INT32 || array->view.shape[0] > INT32_MAX))) {
+static const vector absent;
+
+static call begin(void) {
+    PyObject *outputs = PyList_New(0);
+    return (call){!outputs, .dtypes = {ND_NO_DTYPE, ND_NO_DTYPE}, .outputs = outputs};
+}
+
+static bool require(call *c, bool holds) {
+    if (!holds && !c->failed)
         PyErr_SetString(PyExc_ValueError,
-                        "index vectors must be contiguous, on cpu, and all int32 or all int64");
-        return -1;
-    }
+                        "the parts of a sparse array do not agree in length, dtype or device");
+    c->failed |= !holds;
+    return !c->failed;
+}
+
+static bool suits(const ndpy_array *array, role role) {
+    const nd_view *view = &array->view;
+    if (!array->device->is_host || view->ndim != 1 || !nd_view_is_c_contiguous(view))
+        return false;
+    if (role == VALUES)
+        return nd_dtype_size(view->dtype) >= 4;
+    return view->dtype == ND_INT64 || (view->dtype == ND_INT32 && view->shape[0] <= INT32_MAX);
+}
+
+static vector hold(call *c, PyObject *object, role role) {
+    ndpy_array *array = (ndpy_array *)object;
+    if (!object || !require(c, ndpy_is_array(object)))
+        return absent;
+    c->failed = ndpy_array_check_open(array) < 0;
+    if (c->dtypes[role] == ND_NO_DTYPE)
+        c->dtypes[role] = array->view.dtype;
+    if (c->failed || !require(c, suits(array, role) && array->view.dtype == c->dtypes[role]))
+        return absent;
+    c->owner = c->owner ? c->owner : object;
     nd_handle_take(array->view.storage);
-    v->storages[v->count] = array->view.storage;
-    v->offsets[v->count] = array->view.offset;
-    v->lengths[v->count++] = array->view.shape[0];
-    return 0;
+    return c->vectors[c->count++] =
+               (vector){array->view.storage, array->view.offset, array->view.shape[0]};
 }
 
-static int add_output(vectors *v, int64_t length) {
-    if (!v->outputs && !(v->outputs = PyList_New(0)))
-        return -1;
+static vector add_output(call *c, int64_t length, role role) {
+    if (!require(c, c->owner && length >= 0))
+        return absent;
+    nd_device *device = ((ndpy_array *)c->owner)->device;
     PyObject *array =
-        (PyObject *)ndpy_array_new(v->storages[0]->device, v->dtype, 1, &length, NULL, v->first);
-    int result = array && hold(v, array) == 0 ? PyList_Append(v->outputs, array) : -1;
-    if (result == 0)
-        v->storages[v->count - 1]->version++;
+        (PyObject *)ndpy_array_new(device, c->dtypes[role], 1, &length, NULL, c->owner);
+    c->failed = !array || PyList_Append(c->outputs, array) < 0;
+    vector made = hold(c, array, role);
+    if (made.storage)
+        made.storage->version++;
     Py_XDECREF(array);
-    return result;
+    return made;
 }
 
-static int compute(vectors *v) {
-    return ndpy_check(nd_engine_compute(v->storages, v->count, ND_FOR_READING));
+static bool compute(call *c) {
+    nd_storage *storages[MOST_VECTORS];
+    for (int i = 0; i < c->count; i++)
+        storages[i] = c->vectors[i].storage;
+    c->failed = c->failed || ndpy_check(nd_engine_compute(storages, c->count, ND_FOR_READING)) < 0;
+    return !c->failed;
 }
 
-static void *address(const vectors *v, int i) {
-    return v->lengths[i] > 0 ? v->storages[i]->host + v->offsets[i] : NULL;
+static PyObject *finish(call *c) {
+    for (int i = 0; i < c->count; i++)
+        nd_handle_drop(c->vectors[i].storage);
+    if (c->failed)
+        Py_CLEAR(c->outputs);
+    return c->outputs;
 }
 
-static PyObject *finish(vectors *v, int result) {
-    for (int i = 0; i < v->count; i++)
-        nd_handle_drop(v->storages[i]);
-    if (result < 0)
-        Py_CLEAR(v->outputs);
-    return v->outputs;
+static bool is_wide(const call *c) {
+    return c->dtypes[INDEX] == ND_INT64;
 }
 
-static int fail_lengths(void) {
-    PyErr_SetString(PyExc_ValueError, "the lengths of a sparse array's index vectors do not agree");
-    return -1;
+static void *address(vector v) {
+    return v.length > 0 ? v.storage->host + v.offset : NULL;
 }
 
-/* The keys and what is carried are held. */
-static int group(vectors *v, int64_t groups) {
-    nd_grouping g = {v->dtype == ND_INT64, v->lengths[0], groups, .carried = v->count - 1};
-    if (groups < (g.entries > 0))
-        return fail_lengths();
-    if (add_output(v, groups + 1) < 0)
-        return -1;
-    for (int i = 1; i <= g.carried; i++)
-        if (v->lengths[i] != g.entries ? fail_lengths() : add_output(v, g.entries))
-            return -1;
-    if (compute(v) < 0)
-        return -1;
-    g.keys = address(v, 0);
-    g.bounds = address(v, g.carried + 1);
-    for (int i = 0; i < g.carried; i++) {
-        g.from[i] = address(v, i + 1);
-        g.to[i] = address(v, i + g.carried + 2);
+typedef struct {
+    vector bounds, keys, values;
+} parts;
+
+static parts hold_parts(call *c, PyObject *const *given) {
+    parts p = {.bounds = hold(c, given[0], INDEX)};
+    p.keys = hold(c, given[1], INDEX);
+    p.values = hold(c, given[2], VALUES);
+    require(c, p.bounds.length > 0 && p.keys.length == p.values.length);
+    return p;
+}
+
+static nd_groups groups_of(parts p, int64_t entries) {
+    return (nd_groups){entries, p.bounds.length - 1, address(p.bounds), address(p.keys),
+                       address(p.values)};
+}
+
+static PyObject *expand_bounds(PyObject *module, PyObject *args) {
+    PyObject *bounds;
+    long long entries;
+    if (!PyArg_ParseTuple(args, "OL", &bounds, &entries))
+        return NULL;
+    call c = begin();
+    parts p = {.bounds = hold(&c, bounds, INDEX)};
+    require(&c, p.bounds.length > (entries > 0));
+    p.keys = add_output(&c, entries, INDEX);
+    if (compute(&c)) {
+        nd_groups groups = groups_of(p, entries);
+        nd_cpu_expand_bounds(&groups, is_wide(&c));
     }
-    bool unlocks = g.entries >= ENTRIES_WITHOUT_LOCK;
-    void *token = unlocks ? nd_host.unlock() : NULL;
-    nd_cpu_group_entries(&g);
-    if (unlocks)
-        nd_host.lock(token);
-    return 0;
+    return finish(&c);
 }
 
 static PyObject *group_entries(PyObject *module, PyObject *args) {
-    PyObject *given[1 + ND_MOST_CARRIED] = {0};
-    long long groups;
-    if (!PyArg_ParseTuple(args, "OL|OO", &given[0], &groups, &given[1], &given[2]))
+    PyObject *given[3] = {0};
+    long long count;
+    if (!PyArg_ParseTuple(args, "OL|OO", &given[0], &count, &given[1], &given[2]))
         return NULL;
-    vectors v = {0};
-    int result = hold(&v, given[0]);
-    for (int i = 1; i < ND_COUNT(given) && given[i] && result == 0; i++)
-        result = hold(&v, given[i]);
-    return finish(&v, result < 0 ? -1 : group(&v, groups));
+    call c = begin();
+    vector by = hold(&c, given[0], INDEX);
+    parts from = {.values = hold(&c, given[1], VALUES)};
+    from.keys = hold(&c, given[2], INDEX);
+    require(&c, count >= (by.length > 0) && count < INT64_MAX);
+    parts to = {.bounds = add_output(&c, c.failed ? 0 : count + 1, INDEX)};
+    if (given[1] && require(&c, from.values.length == by.length))
+        to.values = add_output(&c, by.length, VALUES);
+    if (given[2] && require(&c, from.keys.length == by.length))
+        to.keys = add_output(&c, by.length, INDEX);
+    if (compute(&c)) {
+        nd_groups groups[] = {groups_of(from, by.length), groups_of(to, by.length)};
+        nd_cpu_group_entries(address(by), &groups[0], &groups[1], is_wide(&c),
+                             given[1] ? nd_dtype_size(c.dtypes[VALUES]) : 0);
+    }
+    return finish(&c);
 }
 
-enum { A_BOUNDS, A_KEYS, B_BOUNDS, B_KEYS, BOUNDS, KEYS, A_PLACES, B_PLACES };
-
-static int merge(vectors *v) {
-    const int64_t *lengths = v->lengths;
-    if (lengths[A_BOUNDS] != lengths[B_BOUNDS] || !lengths[A_BOUNDS] || !lengths[A_KEYS] ||
-        !lengths[B_KEYS])
-        return fail_lengths();
-    int64_t entries = lengths[A_KEYS] + lengths[B_KEYS];
-    for (int output = BOUNDS; output <= B_PLACES; output++)
-        if (add_output(v, output == BOUNDS ? lengths[A_BOUNDS] : entries) < 0)
-            return -1;
-    if (compute(v) < 0)
-        return -1;
-    nd_merging m = {
-        .wide = v->dtype == ND_INT64,
-        .rows = lengths[BOUNDS] - 1,
-        .a = {address(v, A_BOUNDS), address(v, A_KEYS), lengths[A_KEYS], address(v, A_PLACES)},
-        .b = {address(v, B_BOUNDS), address(v, B_KEYS), lengths[B_KEYS], address(v, B_PLACES)},
-        .bounds = address(v, BOUNDS),
-        .keys = address(v, KEYS),
-    };
-    bool unlocks = entries >= ENTRIES_WITHOUT_LOCK;
-    void *token = unlocks ? nd_host.unlock() : NULL;
-    nd_cpu_merge_rows(&m);
-    if (unlocks)
-        nd_host.lock(token);
-    return 0;
+static PyObject *merge_groups(PyObject *module, PyObject *args) {
+    PyObject *given[6];
+    int subtracts;
+    if (!PyArg_ParseTuple(args, "OOOOOOp", &given[0], &given[1], &given[2], &given[3], &given[4],
+                          &given[5], &subtracts))
+        return NULL;
+    call c = begin();
+    parts a = hold_parts(&c, given);
+    parts b = hold_parts(&c, given + 3);
+    int64_t entries = a.keys.length + b.keys.length;
+    require(&c, a.bounds.length == b.bounds.length);
+    parts to = {.bounds = add_output(&c, a.bounds.length, INDEX)};
+    to.keys = add_output(&c, entries, INDEX);
+    to.values = add_output(&c, entries, VALUES);
+    if (compute(&c)) {
+        nd_groups groups[] = {groups_of(a, a.keys.length), groups_of(b, b.keys.length),
+                              groups_of(to, entries)};
+        nd_cpu_merge_groups(&groups[0], &groups[1], &groups[2], is_wide(&c), c.dtypes[VALUES],
+                            subtracts ? ND_OP_SUBTRACT : ND_OP_ADD);
+    }
+    return finish(&c);
 }
 
-static PyObject *merge_rows(PyObject *module, PyObject *args) {
-    PyObject *given[BOUNDS];
-    if (!PyArg_ParseTuple(args, "OOOO", &given[0], &given[1], &given[2], &given[3]))
+static PyObject *sum_diagonal(PyObject *module, PyObject *args) {
+    PyObject *given[3];
+    long long offset;
+    if (!PyArg_ParseTuple(args, "OOOL", &given[0], &given[1], &given[2], &offset))
         return NULL;
-    vectors v = {0};
-    int result = 0;
-    for (int i = 0; i < ND_COUNT(given) && result == 0; i++)
-        result = hold(&v, given[i]);
-    return finish(&v, result < 0 ? -1 : merge(&v));
+    call c = begin();
+    parts p = hold_parts(&c, given);
+    require(&c, offset >= 0 && offset <= INT64_MAX - p.bounds.length);
+    vector sums = add_output(&c, p.bounds.length - 1, VALUES);
+    if (compute(&c)) {
+        nd_groups groups = groups_of(p, p.keys.length);
+        nd_cpu_sum_diagonal(&groups, offset, address(sums), is_wide(&c), c.dtypes[VALUES]);
+    }
+    return finish(&c);
 }
 
 static PyMethodDef functions[] = {
+    {"_expand_bounds", expand_bounds, METH_VARARGS,
+     "_expand_bounds(bounds, entries): in a list, the group of each entry"},
     {"_group_entries", group_entries, METH_VARARGS,
-     "_group_entries(keys, count, *carried): the bounds of the groups of equal keys, and up to two "
-     "vectors in that order"},
-    {"_merge_rows", merge_rows, METH_VARARGS,
-     "_merge_rows(a_bounds, a_keys, b_bounds, b_keys): the bounds and keys of the union, and where "
-     "its entries are in each"},
+     "_group_entries(by, count[, values[, keys]]): the bounds of the groups that are equal in "
+     "`by`, "
+     "and the other vectors in that order"},
+    {"_merge_groups", merge_groups, METH_VARARGS,
+     "_merge_groups(*a, *b, subtracts): the sum or difference. Each is bounds, keys and values, of "
+     "which the result has room to spare"},
+    {"_sum_diagonal", sum_diagonal, METH_VARARGS,
+     "_sum_diagonal(bounds, keys, values, offset): in a list, the sum for each group i of the "
+     "values whose key is i + offset"},
     {0},
 };
 

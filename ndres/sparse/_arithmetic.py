@@ -13,9 +13,8 @@ import numpy as np
 
 from ndres import _core, _fallback
 from ndres._core import NDArray
-from ndres._selecting import flatnonzero
-from ndres._support import SCALARS, Operand, beside, cast, deliver, filled
-from ndres.sparse import _kernels, _scipy
+from ndres._support import SCALARS, Operand, beside, cast, deliver
+from ndres.sparse import _scipy
 from ndres.sparse._checks import check_matrix
 
 if TYPE_CHECKING:
@@ -112,10 +111,10 @@ def _join(ufunc: _core.ufunc, a: SparseArray, b: SparseArray) -> SparseArray:
         raise ValueError(f"sparse arrays of shapes {a.shape} and {b.shape} cannot be added")
     if _have_one_pattern(a, b):
         return a._with_values(ufunc(a.data, b.data))
-    merged = a._merge(ufunc, b)
+    dtype = ufunc(a.data.ravel()[:0], b.data.ravel()[:0]).dtype
+    merged = a._merge(ufunc, b, dtype)
     if merged is not None:
         return merged
-    dtype = ufunc(a.data.ravel()[:0], b.data.ravel()[:0]).dtype
     if a.sparse_format != b.sparse_format:
         a = a.tocsr() if a.sparse_format == "row_sparse" else a
         b = b.tocoo() if b.sparse_format == "row_sparse" else b
@@ -174,16 +173,3 @@ def call(name: str, sparse: SparseArray, a: Operand, b: Operand, out: Any) -> An
     if not isinstance(out, NDArray | np.ndarray):
         raise TypeError(f"`out` must be a dense array, not {type(out).__name__}")
     return deliver(found.to_dense() if _is_sparse(found) else found, out)
-
-
-def diagonal(sparse: SparseArray, offset: int) -> NDArray:
-    rows, columns = sparse.shape
-    length = max(min(rows + min(offset, 0), columns - max(offset, 0)), 0)
-    found = filled(sparse.data, [length], 0)
-    if length:
-        values, row, col = sparse._entries()
-        chosen = flatnonzero(col - row == offset)
-        places = (row if offset > 0 else col)[chosen]
-        values, (places,) = _kernels.coalesce(values[chosen], [places], (length,))
-        found[places] = values
-    return found

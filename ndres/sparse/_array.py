@@ -6,6 +6,7 @@ Operations copy the indices, since SciPy reorders shared ones in place along wit
 """
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, cast
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from ndres import _core
 from ndres._core import Device, NDArray, NDResource
+from ndres._selecting import flatnonzero
 from ndres._support import (
     Axes,
     DType,
@@ -53,7 +55,9 @@ def _restore_sparse(version: int, format: str, shape: Shape, *parts: NDArray) ->
     from ndres._pickling import check_version
 
     check_version("a pickled sparse array", version, newest=1)
-    return format_named(format)._checked(parts[0], parts[1:], shape)
+    made = format_named(format)._checked(parts[0], parts[1:], shape)
+    made.data.requires_grad = parts[0].requires_grad
+    return made
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[["SparseArray", Operand], Any]:
@@ -175,9 +179,18 @@ class SparseArray(NDResource):
     def _sum(self, axes: tuple[int, ...], dtype: DType) -> NDArray:
         raise NotImplementedError
 
-    def _merge(self, ufunc: _core.ufunc, other: "SparseArray") -> Self | None:
+    def _merge(self, ufunc: _core.ufunc, other: "SparseArray", dtype: DType) -> Self | None:
         """The sum or difference, if the format has a quicker way to it than sorting."""
         return None
+
+    def _diagonal(self, offset: int, length: int) -> NDArray:
+        found = filled(self.data, [length], 0)
+        values, row, col = self._entries()
+        chosen = flatnonzero(col - row == offset)
+        places = (row if offset > 0 else col)[chosen]
+        values, (places,) = coalesce(values[chosen], [places], (length,))
+        found[places] = values
+        return found
 
     def _transposed(self) -> "SparseArray":
         raise NotImplementedError
@@ -267,7 +280,9 @@ class SparseArray(NDResource):
         return self.copy()
 
     def __deepcopy__(self, memo: object) -> Self:
-        return self.copy()
+        made = self._with_values(self.data.__deepcopy__(memo))
+        made.data.requires_grad = self.data.requires_grad
+        return made
 
     # Conversions.
 
@@ -384,7 +399,9 @@ class SparseArray(NDResource):
     def diagonal(self, k: int = 0) -> NDArray:
         """The dense vector of the elements at (i, i + k)."""
         check_matrix(self._shape, "a diagonal")
-        return _arithmetic.diagonal(self, k)
+        (rows, columns), k = self._shape, operator.index(k)
+        length = min(rows + min(k, 0), columns - max(k, 0))
+        return self._diagonal(k, length) if length > 0 else filled(self.data, [0], 0)
 
     def conj(self) -> Self:
         """The complex conjugate."""

@@ -50,6 +50,8 @@ class Pattern(NamedTuple):
 
 def _expand(bounds: NDArray, entries: int) -> NDArray:
     """The group of each entry."""
+    if on_host(bounds):
+        return _core._expand_bounds(bounds, entries)[0]
     bounds = bounds.clip(0, entries)
     return positions(bounds, len(bounds) - 1, bounds.dtype).repeat(bounds[1:] - bounds[:-1])
 
@@ -57,6 +59,11 @@ def _expand(bounds: NDArray, entries: int) -> NDArray:
 def _can_count(keys: NDArray, count: int) -> bool:
     """Whether a counter for each possible key is cheap beside comparing the keys."""
     return on_host(keys) and count <= 16 * len(keys) + 1024
+
+
+def is_movable(values: NDArray) -> bool:
+    """Whether the routines of `cpu` can reorder these values themselves."""
+    return on_host(values) and values.itemsize >= 4 and not _core._is_tracked(values)
 
 
 def compress(ordered: NDArray, count: int) -> NDArray:
@@ -229,10 +236,10 @@ def coalesce(
     return add_up(values, runs), [x[bounds[:-1]] for x in index]
 
 
-def merge(a: Pattern, b: Pattern) -> tuple[NDArray, ...]:
-    """On `cpu`, the union of two patterns that are grouped by target: its sources and its bounds,
-    and where each of its entries is in `a` and in `b`, or -1. Sorted rows stay sorted."""
-    dtype = index_dtype(len(a.sources) + len(b.sources), *a[3:])
-    bounds, *merged = _core._merge_rows(*(cast(x, dtype) for x in (*a[:2], *b[:2])))
-    sources, in_a, in_b = (x[: bounds.item(-1)] for x in merged)
-    return sources.copy(), bounds, in_a, in_b
+def regroup(values: NDArray, index: list[NDArray], count: int) -> list[NDArray] | None:
+    """If the entries rise by two indices, as those of a CSR array do by row and column: the bounds
+    of `count` groups by the second, and the values and first indices in that order."""
+    first, second = index
+    if not (is_movable(values) and first.dtype == second.dtype and _rises(index).all()):
+        return None
+    return _core._group_entries(contiguous(second), count, contiguous(values), contiguous(first))

@@ -7,7 +7,7 @@ from ndres._core import NDArray, _is_tracked, _multiply_sparse
 from ndres._selecting import flatnonzero
 from ndres._support import DType, DTypeLike, Operand, cast, filled, is_inexact, on_host
 from ndres.sparse import _kernels
-from ndres.sparse._array import Index, SparseArray
+from ndres.sparse._array import Index, SparseArray, format_named
 from ndres.sparse._checks import (
     Shape,
     check_bounds,
@@ -167,16 +167,44 @@ class _Compressed(_Matrix):
     def _from_entries(cls, values: NDArray, row: NDArray, col: NDArray, shape: Shape) -> Self:
         return cls._from_key(values, (row, col), shape)
 
-    def _merge(self, ufunc: _core.ufunc, other: SparseArray) -> Self | None:
-        if type(other) is not type(self) or not (on_host(self.data) and self.nnz and other.nnz):
+    def to_sparse(self, format: str = "csr") -> SparseArray:
+        """The array in that format: itself if it has it already, else a copy."""
+        kind, step = format_named(format), -1 if self._AXIS else 1
+        if format == self._FORMAT or not issubclass(kind, _Matrix):
+            return super().to_sparse(format)
+        values, *key = self._entries()
+        if not issubclass(kind, _Compressed):
+            key[1 - self._AXIS] = self.indices.copy()
+            return kind._of(values.copy(), key, self._shape)
+        found = _kernels.regroup(values, key[::step], self._shape[kind._AXIS])
+        if found is None:
+            return kind._from_key(values, key, self._shape)
+        indptr, values, indices = found
+        return kind._of(values, (indices, indptr), self._shape)
+
+    asformat = to_sparse
+
+    def _merge(self, ufunc: _core.ufunc, other: SparseArray, dtype: DType) -> Self | None:
+        if other.sparse_format != self._FORMAT or not on_host(self.data):
             return None
-        arrays = (self.T, other.T) if self._AXIS else (self, other)
-        indices, indptr, *places = _kernels.merge(*(x.tocsr()._pattern for x in arrays))
-        terms = [
-            _core.where(place < 0, False, x.data[place])
-            for x, place in zip((self, other), places, strict=True)
-        ]
-        return self._of(ufunc(*terms), (indices, indptr), self._shape)
+        values = [cast(x.data, dtype) for x in (self, other)]
+        if not all(map(_kernels.is_movable, values)):
+            return None
+        narrow = index_dtype(self.nnz + other.nnz, *self._shape)
+        a, b = ([cast(x, narrow) for x in array._index[::-1]] for array in (self, other))
+        indptr, indices, data = _core._merge_groups(
+            *a, values[0], *b, values[1], ufunc is _core.subtract
+        )
+        end = indptr.item(-1)
+        return self._of(data[:end], (indices[:end], indptr), self._shape)
+
+    def _diagonal(self, offset: int, length: int) -> NDArray:
+        data, indices, indptr = self._live_parts()
+        if not _kernels.is_movable(data):
+            return super()._diagonal(offset, length)
+        offset = -offset if self._AXIS else offset
+        bounds = indptr[max(-offset, 0) :][: length + 1]
+        return _core._sum_diagonal(bounds, indices, data, max(offset, 0))[0]
 
 
 class csr_array(_Compressed):

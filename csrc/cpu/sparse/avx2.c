@@ -7,13 +7,8 @@
 #define INSTANCE nd_sparse_avx2
 #define VECTOR_BYTES 32
 
-#ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx2"))), apply_to = function)
+BEGIN_TARGET("avx2")
 #include "cpu/sparse/instance.inc"
-#pragma clang attribute pop
-#else
-#pragma GCC target("avx2")
-#include "cpu/sparse/instance.inc"
-#endif
+END_TARGET
 
 #endif
