@@ -7,14 +7,23 @@ too. The functions that call these are reached through `nd`, once everything is 
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import ndres as nd
 from ndres import _core
 from ndres._core import NDArray, _attach_rule, _constant, _is_tracked, where
 from ndres._fallback import refuse_tracked
-from ndres._support import Operand, as_arrays, beside, cast, deliver, filled, positions, widened
+from ndres._gradient_lapack import call as lapack  # noqa: F401
+from ndres._support import (
+    SCALARS,
+    Operand,
+    beside,
+    cast,
+    deliver,
+    filled,
+    positions,
+    widened,
+)
 
 
 def _sums_from_end(x: NDArray, axis: int) -> NDArray:
@@ -71,87 +80,20 @@ def at(function: _core.ufunc, a: NDArray, indices: Any, b: Operand) -> None:
     a[...] = updated
 
 
-def _inv(a: NDArray) -> Any:
-    y = nd.linalg.inv(_constant(a))
-    _attach_rule("linalg.inv", y, a, lambda g, y: -(y.mT @ g @ y.mT), y)
-    return y
-
-
-def _solve(a: Operand, b: Operand) -> Any:
-    a, b = as_arrays(a, b)
-    x = nd.linalg.solve(_constant(a), _constant(b))
-    is_vector = b.ndim == 1
-
-    def of_b(g: NDArray, a: NDArray) -> Any:
-        return (
-            nd.linalg.solve(a.mT, g[..., None])[..., 0] if is_vector else nd.linalg.solve(a.mT, g)
-        )
-
-    def of_a(g: NDArray, x: NDArray) -> Any:
-        return -(g[..., None] * x[..., None, :] if is_vector else g @ x.mT)
-
-    # Both gradients come from one solution, so it is the gradient of an array in between.
-    between = _core.stop_gradient(x)
-    _attach_rule("linalg.solve", between, a, of_a, x)
-    _attach_rule("linalg.solve", between, b, lambda g: g)
-    _attach_rule("linalg.solve", x, between, of_b, a)
-    return x
-
-
-def _lower_half(x: NDArray) -> NDArray:
-    """The lower triangle, with half of the diagonal."""
-    return (nd.tril(x) + nd.tril(x, -1)) / 2
-
-
-def _of_cholesky(g: NDArray, lower: NDArray) -> NDArray:
-    """LAPACK reads one triangle, which therefore has the gradient of both."""
-    left = nd.linalg.solve(lower.mT, _lower_half(lower.mT @ g))
-    both = nd.linalg.solve(lower.mT, left.mT)
-    return _lower_half(both + both.mT)
-
-
-def _cholesky(a: NDArray, *, upper: bool = False) -> Any:
-    y = nd.linalg.cholesky(_constant(a), upper=upper)
-    rule = (lambda g, y: _of_cholesky(g.mT, y.mT).mT) if upper else _of_cholesky
-    _attach_rule("linalg.cholesky", y, a, rule, y)
-    return y
-
-
-def _of_log_determinant(g: NDArray, a: NDArray) -> Any:
-    return g[..., None, None] * nd.linalg.inv(a).mT
-
-
-def _det(a: NDArray) -> Any:
-    y = nd.linalg.det(_constant(a))
-    _attach_rule("linalg.det", y, a, lambda g, a, y: _of_log_determinant(g * y, a), a, y)
-    return y
-
-
-def _slogdet(a: NDArray) -> Any:
-    found = nd.linalg.slogdet(_constant(a))
-    _attach_rule("linalg.slogdet", found[1], a, _of_log_determinant, a)
-    return found
-
-
-_LAPACK_RULES: dict[str, Callable[..., Any]] = {
-    "cholesky": _cholesky,
-    "det": _det,
-    "inv": _inv,
-    "slogdet": _slogdet,
-    "solve": _solve,
-}
-
-
-def lapack(name: str, *args: Any, **kwargs: Any) -> Any:
-    if name not in _LAPACK_RULES:
-        refuse_tracked(f"linalg.{name}")
-    return _LAPACK_RULES[name](*args, **kwargs)
-
-
 def clip(x: NDArray, low: Operand, high: Operand, out: Any) -> Any:
     """An element that is on a bound keeps its whole gradient, which `maximum` would halve."""
-    clipped = _core.clip(_constant(x), low, high)
-    return deliver(where(clipped == x, x, clipped), out)
+    given = _core.stop_gradient(x)
+    clipped = _core.clip(given, low, high)
+    if not all(bound is None or type(bound) in SCALARS for bound in (low, high)):
+        return deliver(where(clipped == x, x, clipped), out)
+
+    # Comparing again on the way back is less work than storing a mask.
+    def rule(g: NDArray, x: NDArray) -> NDArray:
+        g = g if low is None else where(x >= low, g, 0)
+        return g if high is None else where(x <= high, g, 0)
+
+    _attach_rule("clip", clipped, x, rule, given)
+    return deliver(clipped, out)
 
 
 def erfinv(x: NDArray) -> NDArray:

@@ -1,4 +1,4 @@
-"""Gradients of functions, and a way to scale one."""
+"""Gradients of functions, a way to scale one, and copies of marked arrays."""
 
 import functools
 import operator
@@ -20,6 +20,18 @@ def scale_gradient(x: Operand, /, scale: float) -> NDArray:
     copy = _core.stop_gradient(array)
     _core._attach_rule("scale_gradient", copy, array, lambda g: g * factor)
     return copy
+
+
+def _deep_copy(x: NDArray, memo: object = None, /) -> NDArray:
+    """The copy of a marked array is marked, and has a gradient of its own."""
+    if not x.requires_grad:
+        return x.__copy__()
+    copy = _core.stop_gradient(x)
+    copy.name, copy.requires_grad = x.name, True
+    return copy
+
+
+_core._add_member(NDArray, "__deepcopy__", _deep_copy)
 
 
 def _map_arrays(function: Callable[[Any], NDArray], value: Any) -> Any:

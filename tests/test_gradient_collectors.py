@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
+import contextvars
 import copy
 import gc
 import pickle
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -225,11 +227,11 @@ LEAVING = """
 y.view("int64").copy(); y.view("uint8")[[0]]
 np.asarray(y); np.array(y); y.to_numpy(); y.tolist(); y.tobytes(); np.from_dlpack(y, device="cpu")
 y.buffer.to_numpy(); pickle.dumps(y); nd.array([y[0], y[1]]); np.ones(2).__iadd__(y); np.gradient(y)
-np.copyto(np.ones(2), y); y.view("int64").to_numpy(); nd.linalg.svd(y[None]); nd.fft.fft(y); y * 1j
+np.copyto(np.ones(2), y); y.view("int64").to_numpy(); nd.fft.fft(y); y * 1j
 y.astype(complex); y.view(complex) + 1; y.view("float32") + 1; nd.linspace(y[0], 1)
 nd.quantile(y, y[0]); nd.multiply.at(y, [0], 2); nd.subtract.reduce(y); nd.add(y, 1, where=y > 0)
 nd.histogram(y); nd.pad(nd.ones(2), 1, constant_values=y[0]); nd.dropout(nd.ones(2), y[0])
-nd.random.gamma(y)
+nd.random.gamma(y); nd.linalg.eig(y[None, :1])
 """
 
 
@@ -556,3 +558,39 @@ def test_benchmark_checks_its_results(cpu, monkeypatch, capsys):
     assert "layer_norm" in capsys.readouterr().out
     monkeypatch.setattr(gradients, "_exact_gelu", lambda x, seed: [x, seed])
     assert gradients.run(libraries.Ndres(cpu), [], 0) == ["gelu, 10,000"]
+
+
+def test_deep_copy_of_a_marked_array_has_a_gradient_of_its_own(cpu):
+    x = marked([1, 2])
+    x.name = "weights"
+    with nd.GradientCollector() as collector:
+        twin, result = copy.deepcopy([x, x * 2])
+        collector.backward(twin * 5 + result)
+    assert (twin.name, twin.grad.tolist(), x.grad.tolist()) == ("weights", [5, 5], [2, 2])
+    assert not result.requires_grad
+
+
+def test_another_thread_is_recorded_only_in_the_collectors_context(cpu):
+    x = marked([1, 2])
+    with nd.GradientCollector() as collector, ThreadPoolExecutor(1) as pool:
+        recorded = pool.submit(contextvars.copy_context().run, nd.multiply, x, 3)
+        constant = pool.submit(nd.multiply, x, 100)
+        collector.backward(recorded.result() + constant.result())
+    assert x.grad.tolist() == [3, 3]
+
+
+def test_clip_may_be_overwritten_and_so_may_its_operand(cpu):
+    def function(x):
+        before = x * 1
+        after = nd.clip(before, 0, 2)
+        before *= 10
+        after *= 3
+        return after + nd.clip(before, None, 15, out=before)
+
+    assert nd.grad(function)(nd.array([-1.0, 1, 2, 3])).tolist() == [10, 13, 3, 0]
+
+
+def test_arbitrary_singular_vectors_are_refused(cpu):
+    x = marked([[1, 2], [3, 4], [5, 7]])
+    with pytest.raises(RuntimeError, match="full_matrices"):
+        backward_of(lambda: nd.linalg.svd(x).U)

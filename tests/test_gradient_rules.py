@@ -92,6 +92,16 @@ linalg.solve(v.reshape(2, 2) + eye(2), x.reshape(3, 2, 2)); linalg.solve(np.eye(
 linalg.cholesky(x[:, :3] + 2 * eye(3)); linalg.matrix_power(x[:, 1:], -2)
 linalg.cholesky(x[:, :3] + 2 * eye(3), upper=True)
 linalg.cholesky(positive_definite(x.reshape(3, 2, 2))); sinc(x - X); sinc(x * 3); sinc(x / 50)
+linalg.eigh(x[:, :3]); linalg.eigh(x.reshape(3, 2, 2), "U"); linalg.eigvalsh(x[:, 1:], UPLO="U")
+linalg.svd(x, False); linalg.svd(x.T, False); linalg.svd(x.reshape(3, 2, 2)); linalg.svd(x).Vh[:3]
+linalg.svd(x, compute_uv=False); linalg.norm(x, 2); linalg.norm(x.T, "nuc"); linalg.qr(x)
+linalg.qr(x.T); linalg.qr(x.reshape(2, 3, 2), "r"); linalg.qr(x, "complete"); linalg.pinv(x)
+linalg.pinv(x.reshape(2, 3, 2)); linalg.pinv(outer(v, x[:, 0]), rtol=1e-9); linalg.lstsq(x.T, v)
+linalg.lstsq(x, x[:, :2] ** 2); linalg.lstsq(X.T, v); linalg.lstsq(outer(v, v), v**2, 1e-9)[0]
+linalg.cond(x); linalg.cond(x, -2); linalg.cond(x[:, 1:], 1); linalg.matrix_rank(x) * v
+linalg.det(x[:, 1:] - X[:, 1:] * [0, 0, 1])
+(u := linalg.eigh(outer([0, 0, 1], v[1:] - V[1:] + [0, 0, 1]))[1][:, 2]) * u[2]
+clip(x, 0.5, None); clip(x, None, 0.5); clip(x, 0.6, 0.3); clip(x, None, None) * v
 erfinv(x - X); xlogy(x - X, v); xlogy(2, v); special.expit(x * 9); full((2, 2), v[0]); array(x)
 x.to_device("cpu"); nd.dropout(x, 0.4, rng=1); nd.random.default_rng(1).normal(v, x)
 """)
@@ -104,6 +114,7 @@ x[[0, 0, 2]] * sliding_window_view(concatenate([v, v[:2]]), 4)
 stored(x, [0, 0, 2], x * v)
 cumsum(sort(x))
 linalg.solve(linalg.cholesky(x @ x.T), x)
+linalg.svdvals(x)
 (x.to_device("cpu") * 2).to_device(x.device) * v
 """)
 

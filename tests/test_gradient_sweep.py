@@ -16,11 +16,7 @@ from ndres._cli.calls import CALLS, OPERANDS
 SMALL, LARGE = 16, 10_000
 
 # They have no rule, or go through complex values.
-REFUSED = {
-    "angle", "complex", "histogram", "stft",
-    "linalg.cond", "linalg.eig", "linalg.eigh", "linalg.eigvals", "linalg.eigvalsh", "linalg.lstsq",
-    "linalg.matrix_rank", "linalg.pinv", "linalg.qr", "linalg.svd", "linalg.svdvals",
-}  # fmt: skip
+REFUSED = {"angle", "complex", "histogram", "stft", "linalg.eig", "linalg.eigvals"}
 
 
 def operands_of(call, size=SMALL):
