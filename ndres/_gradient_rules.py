@@ -13,7 +13,6 @@ import ndres as nd
 from ndres import _core
 from ndres._core import NDArray, _attach_rule, _constant, _is_tracked, where
 from ndres._fallback import refuse_tracked
-from ndres._gradient_lapack import call as lapack  # noqa: F401
 from ndres._support import (
     SCALARS,
     Operand,

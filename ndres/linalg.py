@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from ndres import _core, _fallback, _gradient_rules, _products, _shapes
+from ndres import _core, _fallback, _gradient_lapack, _products, _shapes
 from ndres._core import NDArray, matmul, matrix_transpose, vecdot
 from ndres._normalizing import vector_norm
 from ndres._products import tensordot
@@ -39,7 +39,7 @@ def _by_lapack(name: str, doc: str) -> Any:
         if (found := _core._by_lapack(_fallback.permit, what, theirs, args, kwargs)) is not None:
             return found
         if _core._is_tracked(*args, *kwargs.values()):
-            return _gradient_rules.lapack(name, *args, **kwargs)
+            return _gradient_lapack.call(name, *args, **kwargs)
         if not args and first not in kwargs:
             raise TypeError(f"{name}() missing required argument {first!r}")
         args = args or (kwargs.pop(first),)

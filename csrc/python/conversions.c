@@ -236,7 +236,6 @@ static PyMethodDef methods[] = {
     {"__trunc__", truncate_to_int, METH_NOARGS, NULL},
     {"__format__", format, METH_O, NULL},
     {"__copy__", copy_protocol, METH_NOARGS, NULL},
-    {"__deepcopy__", copy_protocol, METH_O, NULL},
     {0},
 };
 
