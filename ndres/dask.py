@@ -49,6 +49,7 @@ class DevicePlugin(WorkerPlugin):
         self.memory_limit = None if memory_limit is None else parse_bytes(memory_limit)
         self.threads = operator.index(threads)
         self.chosen_device: Device | None = None
+        self._spill_target: float | None = None
         if device is not None and not self.devices:
             raise ValueError("the list of devices is empty")
         if self.memory_limit is not None and self.memory_limit <= 0:

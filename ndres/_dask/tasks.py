@@ -5,6 +5,7 @@ steps only record their work, and the outermost call runs it before it returns. 
 that place, for its callbacks run on another thread and its plugins after the timing.
 """
 
+import contextlib
 import functools
 import itertools
 import multiprocessing
@@ -32,6 +33,7 @@ _managers: dict[Device, NDManager] = {}
 
 class _Thread(threading.local):
     in_task = False
+    has_leftovers = False
 
 
 _thread = _Thread()
@@ -82,14 +84,21 @@ def _runs_alone() -> bool:
 
 def _finish(result: Any) -> None:
     """Run all that the task has recorded, whatever object holds it, and stores too."""
-    # The traceback of an earlier task can keep work pending that found no memory. That is no fault
-    # of this one, which fails only if its own result cannot be computed.
-    try:
-        _core.sync()
-    except MemoryError:
+    if _thread.has_leftovers:
         _fallback.map_nested(_finish_array, result)
     else:
-        _finish_array(result)  # a view of what another thread has pending
+        _core.sync()
+        _finish_array(result)  # which may be a view of what another thread has pending
+
+
+def _clear_leftovers() -> None:
+    """The traceback of a failed task can keep work pending that finds no memory.
+
+    That is no fault of the next tasks, which compute only their own results while it lasts.
+    """
+    with contextlib.suppress(MemoryError):
+        _core.sync()
+        _thread.has_leftovers = False
 
 
 def _finish_array(value: Any) -> None:
@@ -137,6 +146,8 @@ def _run_on_worker(task: Task, values: Any, settings: Any) -> Any:
 def _run(task: Task, values: Any = ()) -> Any:
     if _thread.in_task:
         return _step(task, values)
+    if _thread.has_leftovers:
+        _clear_leftovers()
     settings = worker_settings()
     device = settings.chosen_device if settings else None
     with lasting_manager(device or _core._device_of_block()).use():
@@ -147,6 +158,9 @@ def _run(task: Task, values: Any = ()) -> Any:
                 return _run_on_worker(task, values, settings)
             _core._limit_threads(None if _runs_alone() else 1)
             return _compute(task, values)
+        except BaseException:
+            _thread.has_leftovers = True
+            raise
         finally:
             _core._limit_threads(None)
             _thread.in_task = False
