@@ -5,6 +5,7 @@ distinct elements. Arriving data is copied once, into the pool: in the message's
 unaligned, outside the memory limit, and shared, so that nothing which reads it could fuse.
 """
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from distributed import Worker
 from distributed.protocol.serialize import dask_deserialize, dask_serialize
 
 from ndres import _core, _pickling
-from ndres._core import Device, NDArray
+from ndres._core import DataBuffer, Device, NDArray, NDResource
 from ndres._dask import tasks, without_repeats
 
 PLUGIN_NAME = "ndres"
@@ -89,6 +90,16 @@ def _sizeof(x: NDArray) -> int:
     return x.__sizeof__()
 
 
+def _sizeof_resource(resource: NDResource) -> int:
+    """A sparse array, a string array or a user's own resource weighs what its arrays do."""
+    if resource.closed:
+        return sys.getsizeof(resource)
+    if isinstance(resource, DataBuffer):
+        return sys.getsizeof(resource) + resource.nbytes
+    return sys.getsizeof(resource) + sum(map(sizeof, resource.resource_arrays()))
+
+
 dask_serialize.register(NDArray, _serialize)
 dask_deserialize.register(NDArray, _deserialize)
 sizeof.register(NDArray, _sizeof)
+sizeof.register(NDResource, _sizeof_resource)
