@@ -217,11 +217,12 @@ def test_work_inside_any_object_is_done_by_its_task(cpu):
     assert kernels() == before
 
 
-def test_running_out_of_memory_fails_that_task_and_no_other(cpu):
+@pytest.mark.parametrize("hold", [lambda x: x, xr.DataArray])
+def test_running_out_of_memory_fails_that_task_and_no_other(cpu, hold):
     nd.set_memory_limit(nd.stats()["live_bytes"] + 1_000_000)
     try:
         with pytest.raises(MemoryError) as raised:
-            dask.delayed(nd.arange)(1_000_000).persist(num_workers=1)
+            dask.delayed(lambda: hold(nd.arange(1_000_000)))().persist(num_workers=1)
         assert dask.delayed(nd.arange)(10_000).compute(num_workers=1)[-1] == 9999
         assert "memory limit" in str(raised.value)
     finally:
@@ -237,6 +238,14 @@ def test_a_manager_closes_nothing_that_dask_holds(backend, kind):
     manager.close()
     assert source.closed
     assert_ndres_chunks(held - lazy, np.tril(X) + 1, nd.Device("cpu"))
+
+
+def test_a_manager_closes_no_constant_that_dask_has_made():
+    with nd.NDManager("cpu"):
+        v = da.from_array(nd.array(X[0]), 4)
+        bins, median = da.digitize(v, np.array([-1, 0, 1])), da.percentile(v.rechunk(8), 50)
+    assert bins.compute().tolist() == np.digitize(X[0], [-1, 0, 1]).tolist()
+    assert median.compute().item() == pytest.approx(np.median(X[0]))
 
 
 def test_a_cap_does_not_stop_dask_and_a_task_can_have_managers(cpu):
@@ -269,6 +278,12 @@ def test_a_size_counts_distinct_elements_and_runs_nothing(cpu):
     assert x.base is None and x[:10].base is not None
     x.close()
     assert sys.getsizeof(x) < 1000
+
+
+def test_other_resources_weigh_what_they_hold(cpu):
+    x = nd.ones((100, 100))
+    assert all(sizeof(each) > 80_000 for each in [x.buffer, x.to_sparse(), nd.NDList([x])])
+    assert sizeof(nd.array(["a" * 5000])) > 5000
 
 
 def test_a_token_follows_the_content(device):
@@ -338,6 +353,20 @@ assert x.compute(scheduler="sync") == threaded and has_pool()
 """,
         NDRES_NUM_THREADS="2",
         NDRES_DEVICE="cpu",
+    )
+
+
+def test_forked_workers_can_use_cpu_although_the_parent_has_used_opencl():
+    run_python(
+        """
+import warnings
+import dask, dask.array as da
+warnings.simplefilter("ignore", DeprecationWarning)
+nd.array([1.0], device="opencl").tolist()
+x = da.arange(10, like=nd.empty(0, device="cpu"))
+with dask.config.set({"multiprocessing.context": "fork"}):
+    assert x.sum().compute(scheduler="processes", num_workers=1) == 45
+"""
     )
 
 

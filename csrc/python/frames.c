@@ -7,7 +7,7 @@ PyObject *ndpy_place_text(const ndpy_place *place) {
                                 PyCode_Addr2Line(place->code, place->instruction));
 }
 
-bool ndpy_globals_are_in(PyObject *globals, const char *name) {
+static bool globals_are_in(PyObject *globals, const char *name) {
     static PyObject *key;
     if (!key && !(key = PyUnicode_InternFromString("__name__"))) {
         PyErr_Clear();
@@ -22,7 +22,7 @@ bool ndpy_globals_are_in(PyObject *globals, const char *name) {
 
 bool ndpy_frame_is_in(PyFrameObject *frame, const char *name) {
     PyObject *globals = PyFrame_GetGlobals(frame);
-    bool is_in = ndpy_globals_are_in(globals, name);
+    bool is_in = globals_are_in(globals, name);
     Py_DECREF(globals);
     return is_in;
 }
@@ -31,11 +31,31 @@ static PyFrameObject *calling_frame(void) {
     return (PyFrameObject *)Py_XNewRef(PyEval_GetFrame());
 }
 
-ndpy_place ndpy_users_place(void) {
-    int was_collecting = PyGC_Disable();
+static PyFrameObject *users_frame(void) {
     PyFrameObject *frame = calling_frame();
     while (frame && (ndpy_frame_is_in(frame, "ndres") || ndpy_frame_is_in(frame, "numpy")))
         Py_SETREF(frame, PyFrame_GetBack(frame));
+    return frame;
+}
+
+bool ndpy_user_is_in(const char *name) {
+    PyObject *globals = PyEval_GetGlobals(); /* which makes no object of the frame */
+    if (globals && !globals_are_in(globals, "ndres") && !globals_are_in(globals, "numpy"))
+        return globals_are_in(globals, name);
+    int was_collecting = PyGC_Disable();
+    PyFrameObject *frame = users_frame();
+    bool is_in = frame && ndpy_frame_is_in(frame, name);
+    if (!frame)
+        PyErr_Clear();
+    Py_XDECREF(frame);
+    if (was_collecting)
+        PyGC_Enable();
+    return is_in;
+}
+
+ndpy_place ndpy_users_place(void) {
+    int was_collecting = PyGC_Disable();
+    PyFrameObject *frame = users_frame();
     ndpy_place place = frame ? ndpy_place_of(frame) : (ndpy_place){0};
     if (!frame)
         PyErr_Clear();

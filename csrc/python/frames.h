@@ -16,9 +16,11 @@ static inline ndpy_place ndpy_place_of(PyFrameObject *frame) {
 /* "file:line", for a place that has code. */
 PyObject *ndpy_place_text(const ndpy_place *place);
 
-/* Whether a frame, or one with these globals, runs code of the module or package `name`. */
-bool ndpy_globals_are_in(PyObject *globals, const char *name);
+/* Whether a frame runs code of the module or package `name`. */
 bool ndpy_frame_is_in(PyFrameObject *frame, const char *name);
+
+/* The same for the innermost frame outside ndres and NumPy. */
+bool ndpy_user_is_in(const char *name);
 
 /* The user's line on whose behalf ndres is working. Its code is NULL if there is none. */
 ndpy_place ndpy_users_place(void);

@@ -3,6 +3,7 @@
 #include "python/operations.h"
 
 #include "engine/devices.h"
+#include "ocl/loader.h"
 #include "python/buffer.h"
 #include "python/device.h"
 #include "python/gradients.h"
@@ -47,7 +48,8 @@ PyObject *ndpy_call_python(const char *module, const char *function, NDPY_PARAME
 static nd_status finish_all(void) {
     nd_device *const *devices;
     int count = nd_device_list_known(&devices);
-    for (int i = 0; i < count; i++)
+    /* A forked child has launched nothing on the queues that it has inherited. */
+    for (int i = 0; i < count && !nd_ocl_forked(); i++)
         ND_TRY(nd_engine_finish(devices[i]));
     return ND_OK;
 }

@@ -13,8 +13,7 @@
 static bool dask_is_loaded; /* so that other programs pay for no look at their frames */
 
 bool ndpy_caller_is_dask(void) {
-    PyObject *globals = dask_is_loaded ? PyEval_GetGlobals() : NULL;
-    return globals && ndpy_globals_are_in(globals, "dask");
+    return dask_is_loaded && ndpy_user_is_in("dask");
 }
 
 static PyObject *expect_dask(PyObject *module, PyObject *unused) {
