@@ -13,19 +13,8 @@ import numpy as np
 from ndres import _core, _plots
 from ndres._core import DataBuffer, NDArray, NDManager
 from ndres._display import download, download_corners
-from ndres._html import (
-    Html,
-    Number,
-    beside,
-    card,
-    format_bytes,
-    format_count,
-    join,
-    note,
-    problem,
-    table,
-    tag,
-)
+from ndres._formats import Number, format_bytes, format_count
+from ndres._html import Html, beside, card, join, note, problem, table, tag
 from ndres._memory_cards import owner_of, title_of
 from ndres._sorting import searchsorted
 from ndres._strings import StringArray

@@ -1,22 +1,24 @@
 """The `%%ndres` cell magic: a manager around a cell, and a report of what the cell cost.
 
-What the notebook can still reach when the cell ends is kept, however the cell ends. The manager
-closes only after that has succeeded, so a failure or Ctrl-C in between loses nothing.
+Whatever is still in use when the cell ends is kept, however the cell ends. No search from the
+notebook's names could find it all, so what is not in use is let go, and the rest is kept.
+The manager closes only after that has succeeded, so a failure or Ctrl-C in between loses nothing.
 """
 
 import ast
-import builtins
 import contextlib
+import gc
 import inspect
 import sys
 import time
+import traceback
 from collections.abc import Iterator
-from types import CodeType, ModuleType
+from types import CodeType
 from typing import Any, NamedTuple
 
 from ndres import _core, _html
 from ndres._core import Device, NDManager
-from ndres._html import format_bytes, format_count, format_seconds
+from ndres._formats import format_bytes, format_count, format_seconds
 from ndres._timing import finish_earlier_work
 
 _CALL = "get_ipython().run_cell_magic('ndres', "
@@ -73,47 +75,40 @@ class _Meter:
         return CellReport([seconds, *facts], {name: x for name, x in devices.items() if x})
 
 
-def _members(manager: NDManager) -> set[int]:
-    """By identity, since holding a result would have it computed."""
-    return {id(row[0]) for row in manager._census()[1:]}
+def _members(manager: NDManager) -> list[Any]:
+    return [row[0] for row in manager._census()[1:]]
 
 
-def _attributes_of_types_and_modules(roots: list[Any]) -> Iterator[Any]:
-    """Of those among the roots, and of the roots' own types. keep() does not look into either."""
-    holders: dict[int, Any] = {}
-    for root in roots:
-        if issubclass(type(root), ModuleType) and root is not builtins:
-            holders[id(root)] = root
-        for kind in (root if issubclass(type(root), type) else type(root)).__mro__:
-            holders[id(kind)] = kind
-    for holder in holders.values():
-        # `__builtins__` leads to the shell, and from there to nearly everything.
-        yield from (x for name, x in list(vars(holder).items()) if name != "__builtins__")
+def _clear_frames(error: BaseException | None) -> None:
+    """IPython would hold their variables until the next error."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        traceback.clear_frames(error.__traceback__)
+        error = error.__cause__ or error.__context__
 
 
-def _keep_reachable(shell: Any, manager: NDManager, shown: list[Any], imported: set[str]) -> str:
-    """Returns words for what was kept."""
-    members = _members(manager)
+def _keep_what_is_used(shell: Any, manager: NDManager, shown: list[Any]) -> list[str]:
+    """Returns words for what was kept and released."""
     names = {
-        name: value
+        name: id(value)
         for name, value in list(shell.user_ns.items())
         if name not in shell.user_ns_hidden or shell.user_ns_hidden[name] is not value
     }
-    roots = [*shown, *names.values()]
-    if members <= set(map(id, roots)):
-        # The usual case, which spares a walk through all of the notebook's data.
-        roots = [root for root in roots if id(root) in members]
+    held = manager.live_bytes
+    # Usually all has a name, which spares a collection.
+    if not set(map(id, _members(manager))) <= {*names.values(), *map(id, shown)}:
+        _clear_frames(sys.exception())
+        gc.collect()
+    released = held - manager.live_bytes
+    kept = set(map(id, manager.keep(_members(manager))))
+    direct = [name for name in names if names[name] in kept][:_MOST_NAMES]
+    others = len(kept - {names[name] for name in direct})
+    if direct:
+        words = ", ".join(direct) + f" and {others:,} more" * (others > 0)
     else:
-        roots += [sys.modules.get(name) for name in imported]
-        roots += [*_attributes_of_types_and_modules(roots), shell.user_ns.get("Out")]
-    manager.keep(roots)
-    kept = members - _members(manager)
-    direct = [name for name, value in names.items() if id(value) in kept]
-    del direct[_MOST_NAMES:]
-    others = len(kept) - len({id(names[name]) for name in direct})
-    if not direct:
-        return f"kept {format_count(others, 'resource') if others else 'nothing'}"
-    return f"kept {', '.join(direct)}" + f" and {others:,} more" * (others > 0)
+        words = format_count(others, "resource") if others else "nothing"
+    return [f"kept {words}"] + [f"released {format_bytes(released)}"] * (released > 0)
 
 
 @contextlib.contextmanager
@@ -123,7 +118,6 @@ def _scope(shell: Any, device: Device | None) -> Iterator[list[Any]]:
     from IPython.display import display
 
     finish_earlier_work()
-    modules = set(sys.modules)
     shown: list[Any] = []
     manager = NDManager(device, name=f"cell {shell.displayhook.prompt_count}")
     meter = _Meter()
@@ -132,14 +126,10 @@ def _scope(shell: Any, device: Device | None) -> Iterator[list[Any]]:
             yield shown
     finally:
         paused = time.perf_counter()
-        kept = "kept nothing"
-        if not manager.closed:
-            kept = _keep_reachable(shell, manager, shown, set(sys.modules) - modules)
-        released = manager.live_bytes
+        facts = [] if manager.closed else _keep_what_is_used(shell, manager, shown)
         meter.start += time.perf_counter() - paused
         manager.close()
     _core.sync()
-    facts = [kept, f"released {format_bytes(released)}"] if released else [kept]
     display(meter.report(*facts))  # type: ignore[no-untyped-call]
 
 
@@ -194,7 +184,7 @@ def install(shell: Any) -> None:
     from IPython.core.error import UsageError
 
     def ndres(line: str, cell: str) -> Any:
-        """Run the cell in a manager, keep what the notebook can still reach, and report.
+        """Run the cell in a manager, keep what is still in use afterwards, and report.
 
         Usage: %%ndres [device]
 

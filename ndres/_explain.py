@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ndres import _core, _html
 from ndres._core import DataBuffer, NDArray
-from ndres._html import format_bytes, format_count
+from ndres._formats import format_bytes, format_count
 from ndres._reasons import REASONS, format_ending, format_loop, list_operations
 
 __all__ = ["Plan", "explain"]
@@ -44,7 +44,9 @@ class Plan:
         return "\n".join(f"// kernel {number}\n{source}" for number, source in sources if source)
 
     def _headline(self) -> str:
-        return format_count(len(self._kernels), "kernel") if self._kernels else "nothing is pending"
+        if not self._kernels:
+            return "nothing is pending (work on shared memory, and small work on cpu, runs at once)"
+        return format_count(len(self._kernels), "kernel")
 
     def __repr__(self) -> str:
         parts = [f"Plan: {self._headline()}"]

@@ -7,6 +7,8 @@ grey, so that one page suits light and dark themes. No script, font or file is r
 
 from collections.abc import Iterable, Sequence
 
+from ndres._formats import Number
+
 ACCENT = "#3b8ed8"  # at least 3:1 against both white and black
 
 # The class is repeated to outweigh the rules that notebooks have for their tables.
@@ -21,6 +23,8 @@ _STYLE = """
 & .nd-note {margin-top:4px; font-size:12px; opacity:.75}
 & .nd-problem {margin-top:6px; padding-left:8px; border-left:3px solid #d9663d;
    white-space:pre-wrap}
+& .nd-wrap {min-width:8em; max-width:30em; white-space:normal; overflow-wrap:anywhere}
+& .nd-wrap .nd-note {margin:0}
 & .nd-beside {display:flex; flex-wrap:wrap; align-items:flex-start; gap:0 24px}
 & .nd-bar {display:inline-block; width:80px; height:8px; border-radius:2px; background:#8883}
 & .nd-bar span {display:block; height:100%; border-radius:2px; background:ACCENT}
@@ -45,10 +49,6 @@ _STYLE = " ".join(_STYLE.replace("&", ".ndres.ndres").replace("ACCENT", ACCENT).
 
 class Html(str):
     """Markup, which is not escaped again."""
-
-
-class Number(str):
-    """Text that a table aligns as a number."""
 
 
 def join(*parts: object) -> Html:
@@ -85,7 +85,7 @@ def page(content: Html) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Html:
-    """Integers and `Number`s go to the right. A column that is all None is left out."""
+    """What `text_table` shows, as HTML."""
     rows = list(rows)
     if not rows:
         return Html()
@@ -107,6 +107,11 @@ def note(*parts: object) -> Html:
     return tag("div", *parts, class_="nd-note")
 
 
+def wrapped(*parts: object) -> Html:
+    """For a table's cell, which otherwise keeps to one line however narrow the window is."""
+    return tag("div", *parts, class_="nd-wrap")
+
+
 def problem(text: str) -> Html:
     return tag("div", text, class_="nd-problem")
 
@@ -124,22 +129,3 @@ def details(summary: object, *body: object) -> Html:
 def bar(part: float, whole: float) -> Html:
     share = min(part / whole, 1) if whole else 0
     return tag("span", tag("span", style=f"width:{share:.1%}"), class_="nd-bar")
-
-
-def format_bytes(count: int) -> Number:
-    size, units = float(count), ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"]
-    while abs(size) >= 999.5 and len(units) > 1:
-        size /= 1024
-        del units[0]
-    return Number(f"{size:.3g} {units[0]}")
-
-
-def format_seconds(seconds: float) -> Number:
-    for unit, scale in ("µs", 1e6), ("ms", 1e3), ("s", 1):
-        if seconds * scale < 999.5:
-            return Number(f"{seconds * scale:.3g} {unit}")
-    return Number(f"{seconds:,.0f} s")
-
-
-def format_count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -9,7 +9,8 @@ from typing import Any
 
 from ndres import _core
 from ndres._core import Device, NDManager, NDResource, Workspace
-from ndres._html import Html, bar, beside, card, format_bytes, format_count, note, table, tag
+from ndres._formats import format_bytes, format_count
+from ndres._html import Html, bar, beside, card, note, table, tag
 from ndres._report import MemoryReport, Row
 from ndres._resources import NDList
 
@@ -110,7 +111,7 @@ def list_card(arrays: NDList) -> Html:
             position,
             x.name,
             str(x.shape),
-            x.dtype.name,
+            "str" if x.dtype.kind == "T" else x.dtype.name,
             x.device.name,
             "closed" if x.closed else x.manager._describe(),
             format_bytes(x.nbytes),
@@ -151,18 +152,7 @@ def device_card(device: Device) -> Html:
 
 
 def report_card(report: MemoryReport) -> Html:
-    body = []
-    for part in report._parts():
-        if isinstance(part, str):
-            body.append(note(part))
-            continue
-        fields, rows = part
-        in_bytes = [name.endswith("bytes") for name in fields]
-        cells = (
-            [format_bytes(x) if is_size else x for x, is_size in zip(row, in_bytes, strict=True)]
-            for row in rows
-        )
-        body.append(table([name.removesuffix("_bytes") for name in fields], cells))
+    body = [note(x) if isinstance(x, str) else table(*x) for x in report._parts(format_bytes)]
     live = sum(device.live_bytes for device in report.devices.values())
     return card("Memory report", [f"{format_bytes(live)} live"], *body)
 

@@ -5,8 +5,15 @@ import textwrap
 from typing import TYPE_CHECKING, Any
 
 from ndres import _html
-from ndres._html import Number, format_bytes, format_count, format_seconds
-from ndres._reasons import format_ending, format_loop, list_operations, text_table
+from ndres._formats import (
+    Number,
+    format_bytes,
+    format_count,
+    format_line,
+    format_seconds,
+    text_table,
+)
+from ndres._reasons import format_ending, format_loop, list_operations
 
 if TYPE_CHECKING:
     from ndres._profile import Break, Event, Profile, Total
@@ -15,8 +22,7 @@ MOST_ROWS = 40
 MOST_LINES = 5  # for one reason
 WIDEST_OPERATIONS = 60  # in text
 
-HEADER = "kind", "device", "calls", "time", "fastest", "bytes", "bandwidth", "over", "operations"
-HEADER_END = "ended by", "run at"
+MEASURES = "calls", "time", "fastest", "bytes", "bandwidth"
 
 # What the headline counts.
 NOUNS = {
@@ -31,7 +37,7 @@ NOUNS = {
 
 
 def _short(line: str | None) -> str | None:
-    return line and os.path.basename(line)
+    return line and format_line(line, short=True)
 
 
 def _headline(profile: "Profile", totals: list["Total"]) -> list[str]:
@@ -53,21 +59,20 @@ def _longest(totals: list["Total"]) -> tuple[list["Total"], str]:
     return shown, f"and {format_count(len(rest), 'more row')} of .totals, which took {seconds}"
 
 
-def _row(total: "Total", operations: str, devices: int) -> list[object]:
+def _measures(total: "Total") -> list[object]:
     nbytes = total.bytes_read + total.bytes_written
     return [
-        total.kind,
-        total.device if devices > 1 or total.device != "cpu" else None,
         total.calls,
         format_seconds(total.seconds),
         format_seconds(total.least_seconds) if total.calls > 1 else None,
         format_bytes(nbytes) if nbytes else None,
         Number(f"{total.bandwidth / 1e9:,.2f} GB/s") if nbytes else None,
-        format_loop(total.shape, total.dtype),
-        operations or None,
-        format_ending(total.reason, total.before),
-        _short(total.line),
     ]
+
+
+def _device(total: "Total", totals: list["Total"]) -> str | None:
+    """None if all ran on cpu."""
+    return total.device if any(other.device != "cpu" for other in totals) else None
 
 
 def _place(found: "Break") -> str:
@@ -100,14 +105,19 @@ def _reasons(profile: "Profile") -> list[tuple[str, str, list[str]]]:
 def as_text(profile: "Profile") -> str:
     totals = profile.totals
     shown, rest = _longest(totals)
-    devices = len({total.device for total in totals})
+    header = "kind", "device", *MEASURES, "over", "operations", "ended by", "run at"
     rows: list[list[object]] = []
     for total in shown:
         first, *more = textwrap.wrap(list_operations(total.operations), WIDEST_OPERATIONS) or [""]
-        rows.append(_row(total, first, devices))
-        rows += [[None] * (len(HEADER) - 1) + [line, None, None] for line in more]
+        loop, ending = (
+            format_loop(total.shape, total.dtype),
+            format_ending(total.reason, total.before),
+        )
+        start = [total.kind, _device(total, totals), *_measures(total), loop]
+        rows.append([*start, first or None, ending, _short(total.line)])
+        rows += [[*[None] * len(start), line, None, None] for line in more]
     parts = ["Profile: " + ", ".join(_headline(profile, totals))]
-    parts.append("\n".join(filter(None, [text_table(HEADER + HEADER_END, rows), rest])))
+    parts.append("\n".join(filter(None, [text_table(header, rows), rest])))
     if reasons := _reasons(profile):
         lines = ["Why fusion ended"]
         for reason, explanation, places in reasons:
@@ -122,14 +132,16 @@ def as_text(profile: "Profile") -> str:
 def as_html(profile: "Profile") -> str:
     totals = profile.totals
     shown, rest = _longest(totals)
-    devices = len({total.device for total in totals})
     whole = sum(total.seconds for total in totals)
     rows = []
     for total in shown:
-        lines = textwrap.wrap(list_operations(total.operations), WIDEST_OPERATIONS)
-        row = _row(total, "\n".join(lines), devices)
-        rows.append([*row[:4], _html.bar(total.seconds, whole), *row[4:]])
-    body = [_html.table([*HEADER[:4], "", *HEADER[4:], *HEADER_END], rows)]
+        # Long texts share cells that wrap, so that the table fits a narrow window.
+        where = _device(total, totals), format_loop(total.shape, total.dtype), _short(total.line)
+        what = list_operations(total.operations), _html.note(" · ".join(filter(None, where)))
+        ending = format_ending(total.reason, total.before)
+        cells = _html.wrapped(*what), ending and _html.wrapped(ending), *_measures(total)
+        rows.append([total.kind, *cells, _html.bar(total.seconds, whole)])
+    body = [_html.table(["kind", "operations", "ended by", *MEASURES, ""], rows)]
     if rest:
         body.append(_html.note(rest))
     for reason, explanation, places in _reasons(profile):

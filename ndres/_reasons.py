@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from ndres._html import Number
-
 MOST_OPERATIONS_IN_ORDER = 8
 
 REASONS = {
@@ -58,17 +56,3 @@ def format_loop(shape: Sequence[int] | None, dtype: str | None) -> str | None:
 
 def format_ending(reason: str | None, before: str | None) -> str | None:
     return f"{reason}, before {before}" if before else reason
-
-
-def text_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    """What `_html.table` shows, as text."""
-    columns = []
-    for title, values in zip(header, zip(*rows, strict=True), strict=False):
-        if all(value is None for value in values):
-            continue
-        numeric = any(isinstance(value, int | Number) for value in values)
-        cells = [title]
-        cells += [f"{value:,}" if type(value) is int else str(value or "") for value in values]
-        width = max(map(len, cells))
-        columns.append([cell.rjust(width) if numeric else cell.ljust(width) for cell in cells])
-    return "\n".join("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))

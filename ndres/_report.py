@@ -5,16 +5,19 @@ A report names arrays and holds none, or looking for a leak would make one.
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ndres import _core
 from ndres._core import Device, NDManager, NDResource
+from ndres._formats import format_line, text_table
 
 __all__ = ["memory_report"]
 
 DEEPEST_INDENT = 32
 MOST_MANAGERS_SHOWN = 20
+
+_Table = tuple[Sequence[str], Sequence[Sequence[object]]]  # a header and rows
 
 
 class Row(NamedTuple):
@@ -92,44 +95,36 @@ class MemoryReport(NamedTuple):
             "lines": [line._asdict() for line in self.lines],
         }
 
-    def _parts(self) -> Iterator[tuple[Sequence[str], Sequence[Sequence[Any]]] | str]:
-        """What both displays show: tables as fields and rows, and remarks."""
+    def _parts(self, show_bytes: Callable[[int], object]) -> Iterator[_Table | str]:
+        """What both displays show: tables and remarks."""
+
+        def table(fields: Sequence[str], rows: Iterable[Sequence[Any]]) -> _Table:
+            shows = [show_bytes if field.endswith("bytes") else None for field in fields]
+            cells = [[f(x) if f else x for f, x in zip(shows, row, strict=True)] for row in rows]
+            return [field.removesuffix("_bytes") for field in fields], cells
+
         devices = [(name, *device) for name, device in self.devices.items()]
-        yield ("device", *DeviceMemory._fields), devices
-        yield ManagerMemory._fields, self.managers[:MOST_MANAGERS_SHOWN]
+        yield table(("device", *DeviceMemory._fields), devices)
+        yield table(ManagerMemory._fields, self.managers[:MOST_MANAGERS_SHOWN])
         if len(self.managers) > MOST_MANAGERS_SHOWN:
             yield f"and {len(self.managers) - MOST_MANAGERS_SHOWN:,} more"
         arrays = [
             (a.array, a.device, a.manager, a.nbytes, a.state + ", exported" * a.exported, a.line)
             for a in self.arrays
         ]
-        yield ("largest arrays", "device", "manager", "bytes", "state", "line"), arrays
-        yield ("line", "blocks", "bytes"), self.lines
+        yield table(("largest arrays", "device", "manager", "bytes", "state", "line"), arrays)
+        yield table(("line", "blocks", "bytes"), self.lines)
         if self.arrays and not any(array.line for array in self.arrays):
             yield "After ndres.trace_memory(True), new arrays show the line that made them."
 
     def __repr__(self) -> str:
-        parts = (part if isinstance(part, str) else _table(*part) for part in self._parts())
+        parts = (part if isinstance(part, str) else text_table(*part) for part in self._parts(int))
         return "\n\n".join(filter(None, parts))
 
     def _repr_html_(self) -> str:
         from ndres import _html, _memory_cards
 
         return _html.page(_memory_cards.report_card(self))
-
-
-def _table(fields: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
-    """Numbers go to the right. A column without any value is left out."""
-    columns = []
-    for field, values in zip(fields, zip(*rows, strict=True), strict=False):
-        if all(value is None for value in values):
-            continue
-        numeric = isinstance(values[0], int)
-        cells = [field.removesuffix("_bytes")]
-        cells += [f"{value:,}" if numeric else value or "" for value in values]
-        width = max(map(len, cells))
-        columns.append([cell.rjust(width) if numeric else cell.ljust(width) for cell in cells])
-    return "\n".join("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))
 
 
 def _with_managers(rows: Iterable[Row]) -> Iterator[tuple[Row, NDManager]]:
@@ -179,7 +174,7 @@ def _sum_up_lines(rows: Iterable[Row]) -> Iterator[LineMemory]:
     for row in rows:
         if row.line and row.state != "pending":
             sizes[row.line].append(row.nbytes)
-    return (LineMemory(line, len(made), sum(made)) for line, made in sizes.items())
+    return (LineMemory(format_line(line), len(made), sum(made)) for line, made in sizes.items())
 
 
 def memory_report(device: Device | str | None = None, *, top: int = 10) -> MemoryReport:
@@ -210,7 +205,7 @@ def memory_report(device: Device | str | None = None, *, top: int = 10) -> Memor
             row.nbytes,
             str(row.state),
             row.exported,
-            row.line,
+            row.line and format_line(row.line),
         )
         for row, manager in largest
     ]

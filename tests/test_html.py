@@ -13,7 +13,7 @@ import scipy.sparse
 from PIL import Image
 
 import ndres as nd
-from ndres import _html
+from ndres import _formats, _html
 
 HOSTILE = """<script>alert(1)</script>"'><img src=x onerror=y>&amp;\udc80"""
 TAGS = "b div img path pre span style svg table tbody td th thead tr"
@@ -331,7 +331,7 @@ def test_a_buffer_a_device_and_a_report_show_their_facts(device):
     page = Page(buffer)
     assert page.rows[1] == ["1", "2", "3"]
     assert all(fact in page.text for fact in ("3 elements", "int16", "capacity 500", buffer.mode))
-    live = _html.format_bytes(nd.stats()["live_bytes"])
+    live = _formats.format_bytes(nd.stats()["live_bytes"])
     assert device.description in Page(device).text and ["live", live, ""] in Page(device).rows
     assert Page(nd.memory_report(device)).rows[1][:2] == [device.name, live]
 
@@ -347,6 +347,6 @@ def test_other_resources_keep_their_own_repr(cpu):
 def test_sizes_and_times_have_three_digits():
     sizes = [0, 999, 1000, 1536, -(2**20), 2**63]
     expected = ["0 B", "999 B", "0.977 KiB", "1.5 KiB", "-1 MiB", "8 EiB"]
-    assert list(map(_html.format_bytes, sizes)) == expected
+    assert list(map(_formats.format_bytes, sizes)) == expected
     times = [2.5e-6, 0.0009996, 0.25, 4000]
-    assert list(map(_html.format_seconds, times)) == ["2.5 µs", "1 ms", "250 ms", "4,000 s"]
+    assert list(map(_formats.format_seconds, times)) == ["2.5 µs", "1 ms", "250 ms", "4,000 s"]

@@ -1,6 +1,7 @@
 """`%load_ext ndres`, in a shell of this process."""
 
 import builtins
+import functools
 import sys
 
 import pytest
@@ -10,7 +11,7 @@ from IPython.utils.capture import capture_output
 from traitlets.config import Config
 
 import ndres as nd
-from ndres._html import format_bytes
+from ndres._formats import format_bytes
 
 SIZE = 100_000  # too large to run at once
 
@@ -37,14 +38,6 @@ def shell(bare_shell, cpu):
     bare_shell.reset()
 
 
-@pytest.fixture
-def elsewhere(monkeypatch):
-    """A list that a cell reaches by `stash(x)`, and the notebook's names do not lead to."""
-    found = []
-    monkeypatch.setattr(builtins, "stash", found.append, raising=False)
-    return found
-
-
 def run(shell, cell):
     result = shell.run_cell(cell, store_history=True)
     result.raise_error()
@@ -65,11 +58,15 @@ def kernels_of(shell, cell):
     return nd.stats()["kernels"] - before
 
 
-def test_a_cell_keeps_its_names_and_its_value_and_closes_the_rest(shell, elsewhere):
-    cell = "%%ndres\ny = x + 1\nstash(y * 2)\nparts = {'a': [y + 1]}\ny * 3"
-    value = run(shell, cell)
+CYCLE = "cycle = [nd.ones(2**18)]; cycle.append(cycle); del cycle"
+
+
+def test_a_cell_keeps_its_names_and_its_value_and_releases_the_rest(shell):
+    before = nd.stats()["live_bytes"]
+    value = run(shell, f"%%ndres\ny = x + 1\nparts = {{'a': [y + 1]}}\n{CYCLE}\ny * 3")
     y, parts = shell.ev("y, parts")
-    assert (y[0], parts["a"][0][0], value[0]) == (2, 3, 6) and elsewhere[0].closed
+    assert (y[0], parts["a"][0][0], value[0]) == (2, 3, 6)
+    assert nd.stats()["live_bytes"] == before + 3 * y.nbytes
     assert y.manager is value.manager is shell.ev("x").manager
 
 
@@ -86,6 +83,8 @@ def test_a_cell_keeps_its_names_and_its_value_and_closes_the_rest(shell, elsewhe
         ("def f():\n y = x + 1\n while True: yield y\nit = f()", "next(it);", "next(it)"),
         ("[]", "_.append(x + 1)", "_[0]"),
         ("pass", "_ = x + 1", "_"),
+        ("import contextvars as c; v = c.ContextVar('v')", "v.set(x + 1);", "v.get()"),
+        ("import threading; t = threading.local()", "t.w = x + 1", "t.w"),
         ("pass", "x = x + 1", "x"),
         ("pass", "%time y = x + 1", "y"),
         ("pass", "%%ndres\ny = x + 1", "y"),
@@ -93,7 +92,7 @@ def test_a_cell_keeps_its_names_and_its_value_and_closes_the_rest(shell, elsewhe
         ("pass", "nd.random.seed(0); r = nd.random.default_rng(0)", "r.integers(2, 3, 1)"),
     ],
 )
-def test_what_the_notebook_can_reach_is_kept(shell, before, inside, after):
+def test_what_is_still_in_use_is_kept(shell, before, inside, after):
     run(shell, before)
     run(shell, f"%%ndres\n{inside}")
     assert shell.ev(after)[0] == 2
@@ -105,6 +104,13 @@ def test_a_module_that_the_cell_imports_keeps_its_constants(shell, tmp_path, mon
     run(shell, "%%ndres\nfrom tabled import f")
     assert shell.ev("f()") == 3
     del sys.modules["tabled"]
+
+
+def test_the_cache_of_a_module_without_a_name_in_the_notebook_is_kept(shell):
+    module = {"table": functools.cache(nd.ones)}
+    shell.push({"f": eval("lambda: table(3).sum()", module)})
+    run(shell, "%%ndres\nf();")
+    assert shell.ev("f()") == 3
 
 
 def test_a_kept_manager_keeps_its_arrays_and_their_gradients(shell):
@@ -121,10 +127,12 @@ with nd.GradientCollector() as g:
 
 @pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt, StopIteration])
 def test_a_cell_that_fails_keeps_its_names_and_frees_its_frames(shell, capsys, error):
-    run(shell, f"def fail(local):\n    raise {error.__name__}(local)")
+    run(shell, f"def fail(local):\n    raise {error.__name__}(local.sum().item())")
+    before = nd.stats()["live_bytes"]
     result = shell.run_cell("%%ndres\n\ny = x + 1\nfail(y * 2)\nz = 1", store_history=True)
-    assert type(result.error_in_exec) is error and result.error_in_exec.args[0].closed
+    assert type(result.error_in_exec) is error
     assert shell.ev("y[0]") == 2 and "z" not in shell.user_ns
+    assert nd.stats()["live_bytes"] == before + shell.ev("y.nbytes")
     assert shell.ev("(x + 1).manager is x.manager")
     traceback = capsys.readouterr().out
     assert "----> 4 fail(y * 2)" in traceback and "_cell_scope" not in traceback
@@ -144,9 +152,9 @@ def test_a_cell_can_await(shell):
     assert run(shell, cell + "y;") is None and shell.ev("y[0]") == 2
 
 
-def test_a_cell_reports_its_own_work_and_memory(shell, elsewhere):
+def test_a_cell_reports_its_own_work_and_memory(shell):
     run(shell, "earlier = x * 5")
-    report = report_of(shell, "%%ndres\ny = nd.ones(2**17) * 2 + 1\nstash(nd.ones(2**18))")
+    report = report_of(shell, f"%%ndres\ny = nd.ones(2**17) * 2 + 1\n{CYCLE}")
     assert "kept y, released 2 MiB" in report
     assert "cpu: 1 kernel," in report and "(+1 MiB)" in report
 

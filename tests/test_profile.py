@@ -296,7 +296,7 @@ def test_a_plan_shows_its_steps_and_why_it_has_several_kernels(cpu):
     )
     assert (first.reason, first.source, second.operations) == ("product", None, ("matmul",))
     assert "A matrix product" in str(nd.explain(y)) and "multiply" in nd.explain(y)._repr_html_()
-    assert str(nd.explain(x)) == "Plan: nothing is pending"
+    assert str(nd.explain(x)).startswith("Plan: nothing is pending")
 
 
 def test_explain_refuses_what_is_no_open_array(cpu):
@@ -427,12 +427,12 @@ def test_a_profile_holds_no_array_and_stops_when_it_is_dropped(cpu):
 def test_text_html_and_trace_show_the_same_and_keep_text_as_text(cpu, tmp_path):
     x = ready()
     with nd.profile() as p:
-        eval(compile("softmax(x).to_numpy()", "<script>&", "eval"))
+        eval(compile("softmax(x).to_numpy()", "<script>&\udc80", "eval"))
         nd.sync(x @ x.T)
     for shown in str(p), p._repr_html_():
         assert "max, subtract, exp, sum, divide" in shown and "GB/s" in shown
         assert "A value was read" in shown
-    assert "<script>&:1" in str(p) and "<script>" not in p._repr_html_()
+    assert "<script>&\\udc80:1" in str(p) and "<script>" not in p._repr_html_()
     assert json.loads(json.dumps(p.as_dict()))["events"][0]["reason"] == p.events[0].reason
     p.save(tmp_path / "trace.json")
     _, *events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
