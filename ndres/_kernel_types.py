@@ -4,6 +4,7 @@ The driver names each parameter's type as the source spells it. What a typedef o
 for is found by asking the same compiler, with a small kernel added to the source.
 """
 
+import math
 import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -17,7 +18,9 @@ _NUMBERS = {
     "bool": "?", "char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4",
     "uint": "u4", "long": "i8", "ulong": "u8", "half": "f2", "float": "f4", "double": "f8",
 }  # fmt: skip
-_BUILT_IN = re.compile(rf"({'|'.join(_NUMBERS)})(2|3|4|8|16)?")
+_BUILT_IN = re.compile(rf"(?:atomic_)?({'|'.join(_NUMBERS)})(2|3|4|8|16)?")
+# A pointer to rows, `float (*x)[4]`, counts as one to their elements, and keeps its qualifiers.
+_AROUND_NAME = re.compile(r"\*$|\[\d+\]|\b(const|volatile|__global|__constant|__local)\b")
 _UNSUPPORTED = re.compile(r"image\w+_t|sampler_t|queue_t")
 
 # Arrays that OpenCL C has no type for, and what it may see them as.
@@ -30,6 +33,8 @@ kernel void ndres_probe(global ulong *facts, global {type} *half_of_minus_one) {
 }}
 """
 _PROBE_NUMBER = "facts[1] = vec_step({type}); *half_of_minus_one = ({type})(-1) / ({type})(2);"
+# Most compilers cannot compute with half, but all refuse two declarations that differ.
+_PROBE_HALF = "void ndres_same(global {type} *); void ndres_same(global half *);"
 
 
 class Type(NamedTuple):
@@ -63,30 +68,34 @@ def _vector(dtype: np.dtype[Any], width: int) -> Type:
     return Type(dtype, width, dtype.itemsize * (4 if width == 3 else width))
 
 
-def _run_probe(name: str, more: str, source: str, options: str, device: Device) -> tuple[Any, Any]:
+def _run_probe(name: str, more: str, source: str, options: str, device: Device) -> Any:
+    """The size, the width and the bytes of -1 / 2, or None if `more` does not suit the type."""
     probe = _PROBE.format(type=name, more=more.format(type=name))
-    program = _core._Program(f"{source}\n{probe}", "ndres_probe", options, device)
+    try:
+        program = _core._Program(f"{source}\n{probe}", "ndres_probe", options, device)
+    except DeviceError:
+        return None
     with _core.NDManager(device):
         facts, value = _core.zeros(2, _core.uint64), _core.zeros(128, _core.uint8)
         program.launch(1, None, facts, value)
-        return facts.tolist(), value.to_numpy()
+        return *facts.tolist(), value.to_numpy()
 
 
 def _probe(name: str, source: str, options: str, device: Device) -> Type:
-    # Skipping what is plainly a struct only spares a build that would fail.
-    if not re.match("struct |union ", name) and not re.search(
+    # Skipping what is plainly a struct only spares builds that would fail.
+    is_struct = re.match("struct |union ", name) or re.search(
         rf"}}\s*{re.escape(name)}\s*[;,]", source
-    ):
-        try:
-            (size, width), value = _run_probe(name, _PROBE_NUMBER, source, options, device)
-        except DeviceError:
-            pass
-        else:
-            first = value[: size // width]
-            kind = "i" if not first.any() else "u" if first[-1] == 0x7F else "f"
-            return Type(np.dtype(f"{kind}{first.size}"), width, size)
-    (size, _), _ = _run_probe(name, "", source, options, device)
-    return Type(None, 1, size)
+    )
+    if not is_struct and (found := _run_probe(name, _PROBE_NUMBER, source, options, device)):
+        size, width, value = found
+        first = value[: size // width]
+        kind = "i" if not first.any() else "u" if first[-1] == 0x7F else "f"
+        return Type(np.dtype(f"{kind}{first.size}"), width, size)
+    if not (found := _run_probe(name, "", source, options, device)):
+        raise TypeError(f"ndres cannot find the size of `{name}`: declare a pointer to void")
+    if not is_struct and found[0] == 2 and _run_probe(name, _PROBE_HALF, source, options, device):
+        return _vector(np.dtype(np.float16), 1)
+    return Type(None, 1, found[0])
 
 
 def find_types(
@@ -96,7 +105,7 @@ def find_types(
     known = {"void": Type(None, 1, 1)}
     types = []
     for parameter in parameters:
-        name = parameter.type.removesuffix("*").strip().replace("unsigned ", "u")
+        name = _AROUND_NAME.sub("", parameter.type).strip().replace("unsigned ", "u")
         if _UNSUPPORTED.fullmatch(name):
             raise TypeError(f"ndres has no argument for the parameter `{name} {parameter.name}`")
         if found := _BUILT_IN.fullmatch(name):
@@ -120,12 +129,33 @@ def check_array(x: NDArray, element: Type) -> None:
         )
 
 
+def _record_bytes(records: Any) -> bytes:
+    if records.dtype.hasobject or not records.dtype.isnative:
+        raise TypeError(f"it takes numbers in this machine's byte order, not {records.dtype}")
+    return bytes(records.tobytes())
+
+
+def as_numbers(host: Any, element: Type) -> Any:
+    """A NumPy array as one that can be uploaded: records, for a struct, become their bytes."""
+    if host.dtype.names is None or element.dtype is not None:
+        return host
+    if element.size not in (1, host.itemsize):
+        raise ValueError(
+            f"its elements have {element.size} bytes and the records {host.itemsize}: a dtype "
+            "needs align=True to be padded as a struct is"
+        )
+    return np.frombuffer(_record_bytes(host), np.uint8)
+
+
 def _pack_number(value: Any, dtype: np.dtype[Any]) -> bytes:
     if isinstance(value, NDArray | np.ndarray | np.generic) and value.ndim == 0:
         value = value.item()
     if dtype.kind == "f" and isinstance(value, int | float):
         with np.errstate(over="ignore"):
-            return np.array(value, dtype).tobytes()
+            number = np.array(value, dtype)
+        if math.isfinite(value) and not np.isfinite(number):
+            raise OverflowError(f"{value} is out of bounds for {dtype}")
+        return number.tobytes()
     if dtype.kind != "f" and isinstance(value, int):
         return np.array(value, dtype).tobytes()  # which refuses what is out of range
     wanted = "a real number" if dtype.kind == "f" else "an integer"
@@ -137,7 +167,7 @@ def pack(value: Any, type_: Type) -> bytes:
     if type_.dtype is None:
         if not isinstance(value, bytes | np.void | np.ndarray):
             raise TypeError(f"it takes bytes or a NumPy record, not {type(value).__name__}")
-        data = value if isinstance(value, bytes) else value.tobytes()
+        data = value if isinstance(value, bytes) else _record_bytes(value)
         if len(data) != type_.size:
             raise ValueError(f"it takes {type_.size} bytes, not {len(data)}")
         return data

@@ -17,7 +17,7 @@ import numpy as np
 from ndres import _core
 from ndres._core import DataBuffer, Device, NDArray
 from ndres._fallback import check_same_device, refuse_tracked
-from ndres._kernel_types import Parameter, Type, check_array, find_types, pack
+from ndres._kernel_types import Parameter, Type, as_numbers, check_array, find_types, pack
 from ndres._pickling import check_version
 
 __all__ = ["Kernel", "LocalMemory"]
@@ -44,7 +44,6 @@ class _Built(NamedTuple):
     local_bytes: int
 
 
-@functools.lru_cache(maxsize=256)
 def _build(source: str, name: str, options: str, device: Device) -> _Built:
     program = _core._Program(source, name, options, device)
     described, max_group, required, local_bytes = program.describe()
@@ -52,6 +51,9 @@ def _build(source: str, name: str, options: str, device: Device) -> _Built:
     types = find_types(parameters, source, options, device)
     required_group = required if any(required) else None
     return _Built(program, parameters, types, max_group, required_group, local_bytes)
+
+
+_build_once = functools.lru_cache(maxsize=256)(_build)
 
 
 class Kernel:
@@ -85,7 +87,9 @@ class Kernel:
 
     def _on(self, device: Device) -> _Built:
         if device not in self._built:
-            self._built[device] = _build(*self._text, device)
+            # A file that is included may have been edited since the same text was built.
+            build = _build if "include" in self.source + self._text[2] else _build_once
+            self._built[device] = build(*self._text, device)
         return self._built[device]
 
     def build(self, device: Device | str | None = None) -> tuple[Parameter, ...]:
@@ -175,7 +179,7 @@ def _convert(value: Any, parameter: Parameter, type_: Type, device: Device) -> A
             raise TypeError(
                 "it is not const, and writes would not reach a NumPy array: pass an NDArray"
             )
-        value = _core.array(value, device=device)
+        value = _core.array(as_numbers(value, type_), device=device)
     if type(value) is not NDArray:
         raise TypeError(f"it takes an NDArray or a DataBuffer, not {type(value).__name__}")
     check_array(value, type_)
@@ -207,17 +211,23 @@ def _find_copies(built: _Built, values: list[Any]) -> list[int]:
             values[place], built.types[place].size > values[place].itemsize
         )
     ]
-    for first, second in combinations(places, 2) if copies else ():
-        a, b = built.parameters[first], built.parameters[second]
-        if (a.const and b.const) or (first not in copies and second not in copies):
+    for first, second in combinations(places, 2):
+        a, b, x, y = (
+            built.parameters[first],
+            built.parameters[second],
+            values[first],
+            values[second],
+        )
+        if (a.const and b.const) or not _core._may_overlap(x, y):
             continue
-        is_one_copy = first in copies and second in copies
-        is_one_copy &= _layout(values[first]) == _layout(values[second])
-        if not is_one_copy and _core._may_overlap(values[first], values[second]):
+        if first in copies or second in copies:
+            is_one_block = first in copies and second in copies and _layout(x) == _layout(y)
+        else:  # two arrays over one of NumPy's are two blocks
+            is_one_block = _core._storage_id(x) == _core._storage_id(y)
+        if not is_one_block:
             raise ValueError(
-                f"`{a}` and `{b}` overlap and may be written, but a view with an offset, gaps or "
-                "another order reaches the kernel as a copy: pass the whole array and an offset, "
-                "or a copy of your own"
+                f"`{a}` and `{b}` overlap and may be written, but would reach the kernel as "
+                "separate memory: pass one whole array and an offset, or a copy of your own"
             )
     return copies
 

@@ -2,9 +2,11 @@
 
 Each side keeps the other's memory alive. A PyOpenCL buffer over ndres's memory carries an export,
 and storage over PyOpenCL's memory holds its buffer object, which a memory pool waits for.
+What cannot carry an export, such as a mapping, holds the cl_mem, and ndres never reuses that.
 """
 
 import functools
+import weakref
 from typing import Any
 
 from ndres import _core
@@ -19,6 +21,38 @@ def _pyopencl() -> Any:
     except ImportError as error:
         raise ImportError("this needs PyOpenCL: pip install pyopencl") from error
     return pyopencl
+
+
+class _Loan:
+    """Keeps a block valid and shared while it lives."""
+
+    def __init__(self, export: _core._ClExport) -> None:
+        self.export = export
+
+
+# By cl_mem, so that memory which comes back is known whichever object wraps it.
+_loans: weakref.WeakValueDictionary[int, _Loan] = weakref.WeakValueDictionary()
+
+
+def _carrying(loan: _Loan, memory: Any) -> Any:
+    memory._ndres_loan = loan
+    return memory
+
+
+@functools.cache
+def _lent_buffer_type() -> type:
+    class Buffer(_pyopencl().Buffer):  # type: ignore[misc]
+        """Hands its loan on to its sub-buffers."""
+
+        __slots__ = ()
+
+        def get_sub_region(self, *args: Any, **kwargs: Any) -> Any:
+            return _carrying(self._ndres_loan, super().get_sub_region(*args, **kwargs))
+
+        def __getitem__(self, key: slice) -> Any:
+            return _carrying(self._ndres_loan, super().__getitem__(key))
+
+    return Buffer
 
 
 @functools.cache
@@ -53,8 +87,9 @@ def to_pyopencl(x: NDArray | DataBuffer, /) -> Any:
     if x.readonly:
         raise ValueError("the array is read-only, and PyOpenCL's never are: pass a copy")
     export = _core._ClExport(x)
-    memory = cl.Buffer.from_int_ptr(export.handle())
-    memory._ndres_export = export
+    loan = _loans.setdefault(export.handle(), _Loan(export))
+    memory = _carrying(loan, cl.Buffer.from_int_ptr(export.handle()))
+    memory.__class__ = _lent_buffer_type()  # from_int_ptr makes only the base class
     return cl.array.Array(queue, x.shape, x.dtype, data=memory, offset=x._offset, strides=x.strides)
 
 
@@ -89,8 +124,8 @@ def from_pyopencl(array: Any, /) -> NDArray:
     if not dtype.isnative or any(n % dtype.itemsize for n in (array.offset, *array.strides)):
         raise ValueError("the array's elements are misaligned, or have another byte order")
     array.finish()  # its events may be from other queues
-    if export := getattr(memory, "_ndres_export", None):
-        buffer = export.buffer(dtype)
+    if loan := _loans.get(memory.int_ptr):
+        buffer = loan.export.buffer(dtype)
     else:
         length = memory.size // dtype.itemsize
         buffer = DataBuffer.from_pointer(memory.int_ptr, dtype, length, owner=memory, cl_mem=True)

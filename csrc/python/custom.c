@@ -213,9 +213,14 @@ static PyObject *may_overlap(PyObject *module, PyObject *const *args, Py_ssize_t
     const nd_view *b = a ? parse_view(args[1]) : NULL;
     if (!b)
         return NULL;
+    const nd_storage *first = a->storage;
+    const nd_storage *second = b->storage;
+    if (!nd_view_size(a) || !nd_view_size(b) || (first != second && !(first->host && second->host)))
+        Py_RETURN_FALSE;
+    /* Two storages can wrap one block of the host's. */
     nd_region regions[] = {nd_view_region(a), nd_view_region(b)};
-    return PyBool_FromLong(a->storage == b->storage && nd_view_size(a) && nd_view_size(b) &&
-                           nd_regions_may_overlap(&regions[0], &regions[1]));
+    regions[0].offset += (int64_t)((uintptr_t)first->host - (uintptr_t)second->host);
+    return PyBool_FromLong(nd_regions_may_overlap(&regions[0], &regions[1]));
 }
 
 typedef struct {
@@ -283,7 +288,7 @@ static PyMethodDef functions[] = {
     NDPY_POSITIONAL("_fills_from_start", fills_from_start,
                     "_fills_from_start(x, for_vectors): whether its block can stand for it"),
     NDPY_POSITIONAL("_may_overlap", may_overlap,
-                    "_may_overlap(a, b): whether two views of one block may share a byte"),
+                    "_may_overlap(a, b): whether two arrays may share a byte"),
     {0},
 };
 
