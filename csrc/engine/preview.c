@@ -58,36 +58,3 @@ nd_status nd_engine_preview(nd_storage *const *storages, int count, nd_preview *
     }
     return ND_OK;
 }
-
-static nd_status compute_recent(nd_tape *tape, uint64_t epoch, bool only_last) {
-    nd_tape_wait(tape);
-    nd_storage **results = malloc((tape->count + 1) * sizeof *results);
-    if (!results)
-        return nd_fail_no_memory();
-    int count = 0;
-    for (const nd_op *op = tape->first; op; op = op->next) {
-        nd_storage *target = op->out.storage;
-        if (op->epoch < epoch || op->deferred || !nd_op_is_visible(op) || target->poison ||
-            (only_last && target->pending_reads))
-            continue;
-        nd_storage_retain(target);
-        results[count++] = target;
-    }
-    nd_status status = nd_engine_sync(results, count, ND_FOR_READING);
-    for (int i = 0; i < count; i++)
-        nd_storage_release(results[i]);
-    free(results);
-    return status;
-}
-
-nd_status nd_engine_compute_since(uint64_t epoch, bool all_threads) {
-    for (nd_tape *tape = nd_tapes; tape; tape = tape->next) {
-        if (tape->count == 0 || !(all_threads || nd_tape_is_this_threads(tape)))
-            continue;
-        /* Asking first for the results that nothing reads gives the plan that reading them would:
-         * a large, cheap value on the way to them is not stored. */
-        ND_TRY(compute_recent(tape, epoch, true));
-        ND_TRY(compute_recent(tape, epoch, false));
-    }
-    return ND_OK;
-}

@@ -1,4 +1,4 @@
-/* Looking at pending work on behalf of nd.explain and nd.profile. */
+/* Looking at pending work on behalf of nd.explain. */
 #pragma once
 
 #include "engine/draft.h"
@@ -18,7 +18,3 @@ nd_status nd_engine_preview(nd_storage *const *storages, int count, nd_preview *
 /* For plan.c, in place of a launch. Both return ND_OK. */
 nd_status nd_preview_draft(nd_preview *preview, const nd_draft *draft);
 nd_status nd_preview_product(nd_preview *preview, const nd_op *op);
-
-/* Runs the work that has been recorded since nd_trace_epoch became `epoch`, by this thread or by
- * all. A value that its readers have computed for themselves stays pending. */
-nd_status nd_engine_compute_since(uint64_t epoch, bool all_threads);

@@ -5,7 +5,7 @@
  * the garbage collector is off meanwhile, and keys are made of exact str, int and tuple alone. */
 #include "python/profile.h"
 
-#include "engine/preview.h"
+#include "engine/chosen.h"
 #include "python/arguments.h"
 #include "python/device.h"
 #include "python/dtypes.h"
