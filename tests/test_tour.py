@@ -25,6 +25,11 @@ asyncio.get_running_loop().call_soon(signal.raise_signal, signal.SIGINT)
 await asyncio.Event().wait()
 """
 AFTERWARDS = "float(c.sum()), c.manager.name, nd.ones(1).manager.name"
+PLACES = """with nd.profile() as p, nd.NDManager():
+    gone = nd.ones(100_000)
+    float(gone.sum())
+print(p)
+gone + 1"""
 
 
 @pytest.fixture(scope="module")
@@ -32,8 +37,10 @@ def outputs(tmp_path_factory):
     """Of each cell, by its source. One kernel serves all, since starting it is the slow part."""
     examples = re.findall(r"^```ipython\n(.*?)^```", MANUAL, re.M | re.S)
     assert examples
-    cells = list(map(new_code_cell, [*examples, AWAITING, INTERRUPTED, CANCELLED, AFTERWARDS]))
-    cells[-3].metadata.tags = cells[-2].metadata.tags = ["raises-exception"]
+    failing = INTERRUPTED, CANCELLED, PLACES
+    cells = list(map(new_code_cell, [*examples, AWAITING, *failing, AFTERWARDS]))
+    for cell in cells:
+        cell.metadata.tags = ["raises-exception"] * (cell.source in failing)
     notebook = nbformat.from_dict(TOUR)
     notebook.cells += cells
     with pytest.MonkeyPatch.context() as patch:
@@ -64,3 +71,10 @@ def test_a_cell_scope_awaits_and_survives_ctrl_c(outputs):
     assert outputs[INTERRUPTED][-1].ename == "KeyboardInterrupt"
     assert outputs[CANCELLED][-1].ename == "CancelledError"
     assert outputs[AFTERWARDS][-1].data["text/plain"] == "(9.0, 'root', 'root')"
+
+
+def test_lines_are_named_by_their_cell(outputs):
+    printed, error = outputs[PLACES]
+    cell = re.search(r"at (Cell In\[\d+\]), line 1\. ", error.evalue)[1]
+    assert f"at {cell}, line 3: float(gone.sum())" in printed.text
+    assert cell.split()[1] in "".join(error.traceback[:-1])

@@ -105,6 +105,9 @@ def test_vectors_typedefs_structs_and_local_memory_arrive():
         (5, lambda: -1, OverflowError, "ulong large"),
         (6, lambda: (1, 2), TypeError, "sequence of 3"),
         (6, lambda: (1, 2, 3j), TypeError, "a real number"),
+        (6, lambda: (1, 2, 1e300), OverflowError, "out of bounds for float32"),
+        (7, lambda: PAIR.astype(">i4,>f4"), TypeError, "byte order"),
+        (7, lambda: np.array(None), TypeError, "not object"),
         (7, lambda: b"1234", ValueError, "8 bytes, not 4"),
     ],
 )
@@ -159,6 +162,39 @@ def test_views_that_overlap_are_refused_and_those_that_interleave_are_not():
         axpy(x[1:], x[:-1])
     axpy(x[:, 1], x[:, 2])
     np.testing.assert_array_equal(x.to_numpy()[:, 1], HOST[:, 1] + 2 * HOST[:, 2])
+
+
+def test_two_arrays_over_the_same_numpy_memory_are_refused():
+    host = HOST.flatten()
+    first, second = nd.asarray(host[:-1], copy=False), nd.asarray(host[1:], copy=False)
+    with pytest.raises(ValueError, match="overlap"):
+        axpy(second, first)
+    axpy(first[:8], second[7:])
+    np.testing.assert_array_equal(host[:8], HOST[0] + 2 * HOST[1])
+
+
+def test_halves_rows_and_records_are_checked_and_an_edited_header_is_read_again(tmp_path):
+    source = """#include "value.h"
+    typedef half stored;
+    struct pair { char a; float b; };
+    kernel void k(global stored *h, global const float (*rows)[2], global const struct pair *p) {
+        vstore_half(VALUE + rows[1][0] + p[1].b, 0, h);
+    }"""
+    (tmp_path / "value.h").write_text("#define VALUE 100")
+    kernel = nd.Kernel(source, "k", options=f"-I {tmp_path}")
+    h, pairs = nd.empty(1, "float16"), np.array([(0, 0), (0, 0.5)], np.dtype("i1,f4", align=True))
+    kernel(h, HOST, pairs, global_size=1)
+    assert h.tolist() == [102.5]
+    for arguments, error, message in [
+        ((nd.empty(1, "bfloat16"), HOST, pairs), TypeError, "float16, not of bfloat16"),
+        ((h, HOST.astype("int32"), pairs), TypeError, "float32, not of int32"),
+        ((h, HOST, np.zeros(8, "i1,f4")), ValueError, "align=True"),
+    ]:
+        with pytest.raises(error, match=message):
+            kernel(*arguments, global_size=1)
+    (tmp_path / "value.h").write_text("#error edited")
+    with pytest.raises(nd.DeviceError, match="edited"):
+        nd.Kernel(source, "k", options=f"-I {tmp_path}").build()
 
 
 def test_buffers_and_scalar_arrays_are_arguments():
@@ -278,6 +314,33 @@ def test_exported_memory_outlives_its_scope_and_then_is_released(opencl):
     assert nd.stats(opencl)["exported_bytes"] == before["exported_bytes"] + HOST.nbytes
     del theirs, others
     assert nd.stats(opencl)["live_bytes"] == before["live_bytes"]
+
+
+@pytest.mark.parametrize("scope", [nd.NDManager, nd.Workspace])
+def test_a_mapping_of_exported_memory_is_never_given_to_another_array(opencl, scope):
+    before = nd.stats(opencl)["live_bytes"]
+    with scope() as manager:
+        mapping = nd.to_pyopencl(nd.array(HOST)).map_to_host()
+        nd.array(HOST * 0).to_numpy()
+    manager.close()
+    np.testing.assert_array_equal(mapping, HOST)
+    assert nd.stats(opencl)["live_bytes"] == before
+
+
+def test_a_sub_buffer_keeps_the_memory_shared():
+    x, seen = nd.array(HOST), np.empty(8, "float32")
+    part = nd.to_pyopencl(x).base_data.get_sub_region(0, seen.nbytes)
+    x += 1
+    cl.enqueue_copy(nd.pyopencl_queue(), seen, part)
+    np.testing.assert_array_equal(seen, HOST[0] + 1)
+
+
+def test_exported_memory_is_known_in_another_wrapper():
+    x = nd.array(HOST)
+    theirs = nd.to_pyopencl(x)
+    memory = cl.Buffer.from_int_ptr(theirs.base_data.int_ptr)
+    x[...] = nd.from_pyopencl(cla.Array(theirs.queue, x.shape, x.dtype, data=memory))[::-1]
+    np.testing.assert_array_equal(x, HOST[::-1])
 
 
 def test_an_export_ends_sharing_when_it_dies():

@@ -106,6 +106,7 @@ nd_status nd_cl_export_begin(nd_storage *storage) {
     }
     nd_storage_unmap(storage);
     storage->cl_exports++;
+    storage->was_lent = true;
     if (storage->exports++ == 0)
         storage->device->stats.exported_bytes += storage->nbytes;
     return ND_OK;

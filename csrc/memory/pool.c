@@ -101,16 +101,24 @@ nd_status nd_pool_take(nd_device *device, int64_t bytes, void **block) {
     return ND_OK;
 }
 
-void nd_pool_give(nd_device *device, void *block, int64_t bytes) {
+static void put_back(nd_device *device, void *block, int64_t bytes, bool reusable) {
     nd_pool *pool = device->pool;
     int size = nd_size_class(bytes);
     int64_t whole = nd_size_class_bytes(size);
     bool over_limit = pool->used + pool->cache.bytes > pool->limit;
     pool->used -= whole;
-    if (over_limit || whole > cache_limit || !nd_shelf_push(&pool->cache, size, block))
+    if (!reusable || over_limit || whole > cache_limit || !nd_shelf_push(&pool->cache, size, block))
         device->backend->release(device, block, whole);
     device->stats.live_bytes -= bytes;
     shrink_cache(device, cache_limit);
+}
+
+void nd_pool_give(nd_device *device, void *block, int64_t bytes) {
+    put_back(device, block, bytes, true);
+}
+
+void nd_pool_discard(nd_device *device, void *block, int64_t bytes) {
+    put_back(device, block, bytes, false);
 }
 
 void nd_pool_limit_caches(int64_t bytes) {

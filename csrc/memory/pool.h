@@ -16,6 +16,9 @@ nd_status nd_pool_take(nd_device *device, int64_t bytes, void **block);
 /* `bytes` is what the block was taken with. */
 void nd_pool_give(nd_device *device, void *block, int64_t bytes);
 
+/* The same, for a block that must not be used again. */
+void nd_pool_discard(nd_device *device, void *block, int64_t bytes);
+
 /* Counts a block that was taken with `before` bytes as taken with `after`, of the same class. */
 void nd_pool_recount(nd_device *device, int64_t before, int64_t after);
 

@@ -48,7 +48,7 @@ static void recycle(nd_storage *storage) {
         return;
     }
     storage->block = storage->host = storage->poison = storage->owner = NULL;
-    storage->address_taken = storage->borrowed = storage->adopted = false;
+    storage->address_taken = storage->borrowed = storage->adopted = storage->was_lent = false;
     storage->mode = ND_MODE_PLAIN;
     storage->version = 0;
     storage->range.known = false;
@@ -102,10 +102,14 @@ void nd_storage_deallocate(nd_storage *storage) {
     if (!storage->block)
         return;
     nd_storage_unmap(storage);
-    if (!storage->owner)
+    if (storage->owner) {
+        if (!device->is_host)
+            device->backend->release(device, storage->block, 0);
+    } else if (storage->was_lent) {
+        nd_pool_discard(device, storage->block, storage->nbytes);
+    } else {
         nd_tenancy_give(&storage->tenancy, device, storage->block, storage->nbytes);
-    else if (!device->is_host)
-        device->backend->release(device, storage->block, 0);
+    }
     storage->block = storage->host = NULL;
 }
 

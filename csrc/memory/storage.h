@@ -61,6 +61,7 @@ typedef struct nd_storage {
     void *owner; /* the host's object that foreign memory belongs to */
     int64_t exports;
     int64_t cl_exports; /* those among them that are of the cl_mem, which then is never mapped */
+    bool was_lent;      /* as a cl_mem, which others may have retained: it is never reused */
     bool address_taken;
     bool borrowed; /* foreign, but the user has promised to leave it alone for now */
     bool adopted;  /* foreign, but its owner is ours alone */

@@ -184,8 +184,12 @@ static PyObject *describe_line(const ndpy_resource *closed) {
     if (!closed->details || !closed->details->closing.code)
         return PyUnicode_FromString("");
     PyObject *line = ndpy_place_text(&closed->details->closing);
-    if (line)
-        Py_SETREF(line, PyUnicode_FromFormat(" at %U", line));
+    if (!line)
+        return NULL;
+    PyObject *named = ndpy_call_python("ndres._formats", "format_line", &line, 1, NULL);
+    PyErr_Clear(); /* as at exit, when nothing can be imported */
+    Py_SETREF(line, PyUnicode_FromFormat(" at %S", named ? named : line));
+    Py_XDECREF(named);
     return line;
 }
 
