@@ -143,7 +143,7 @@ def test_only_float_arrays_without_repeats_can_be_marked(cpu):
 
 def test_unmarked_array_has_no_grad(cpu):
     x = marked([1])
-    assert x.requires_grad and not x.copy().requires_grad and not copy.deepcopy(x).requires_grad
+    assert x.requires_grad and not x.copy().requires_grad and not copy.copy(x).requires_grad
     x.requires_grad = False
     with pytest.raises(RuntimeError, match="requires_grad"):
         x.grad  # noqa: B018

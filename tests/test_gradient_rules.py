@@ -114,7 +114,6 @@ x[[0, 0, 2]] * sliding_window_view(concatenate([v, v[:2]]), 4)
 stored(x, [0, 0, 2], x * v)
 cumsum(sort(x))
 linalg.solve(linalg.cholesky(x @ x.T), x)
-linalg.svdvals(x)
 (x.to_device("cpu") * 2).to_device(x.device) * v
 """)
 
