@@ -61,5 +61,5 @@ void nd_cpu_bisect(nd_dtype dtype, const nd_bisection *bisection) {
                                                    [ND_INT64] = task_int64_t};
     nd_bisection job = *bisection;
     int64_t count = nd_ceil_div(job.count, PER_TASK);
-    nd_threads_share((int)nd_min(nd_threads_count(), count), count, tasks[dtype], &job);
+    nd_threads_share(nd_threads_count(), count, tasks[dtype], &job);
 }

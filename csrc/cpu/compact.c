@@ -78,12 +78,10 @@ void nd_cpu_compact(const nd_compaction *compaction) {
     j.work = *compaction;
     j.per_task = nd_max(WORTH_A_TASK, nd_ceil_div(j.work.length, MOST_TASKS));
     int64_t tasks = nd_ceil_div(j.work.length, j.per_task);
-    int workers = (int)nd_min(nd_threads_count(), tasks);
     j.starts[0] = 0;
-    if (tasks > 1)
-        nd_threads_share(workers, tasks - 1, count_task, &j);
+    nd_threads_share(nd_threads_count(), tasks - 1, count_task, &j);
     for (int64_t task = 1; task < tasks; task++)
         j.starts[task] = nd_min(j.starts[task - 1] + j.starts[task], j.work.count);
     j.starts[tasks] = j.work.count;
-    nd_threads_share(workers, tasks, move_task, &j);
+    nd_threads_share(nd_threads_count(), tasks, move_task, &j);
 }

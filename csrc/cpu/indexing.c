@@ -18,7 +18,7 @@ static void share(int64_t elements, int64_t count, nd_task *task, void *context)
         return;
     }
     void *token = nd_host.unlock();
-    nd_threads_share((int)nd_min(nd_threads_count(), count), count, task, context);
+    nd_threads_share(nd_threads_count(), count, task, context);
     nd_host.lock(token);
 }
 

@@ -96,7 +96,7 @@ void nd_cpu_scan(nd_opcode op, nd_dtype dtype, const nd_scan *scan) {
     j.strips_across = nd_ceil_div(scan->inner, j.width);
     j.strips_per_task = nd_ceil_div(WORTH_A_TASK, scan->length * j.width);
     int64_t tasks = nd_ceil_div(scan->outer * j.strips_across, j.strips_per_task);
-    nd_threads_share((int)nd_min(nd_threads_count(), tasks), tasks, scan_task, &j);
+    nd_threads_share(nd_threads_count(), tasks, scan_task, &j);
 }
 
 #define FOLD_BYTES 4096
@@ -132,6 +132,6 @@ void nd_cpu_fold(nd_opcode op, nd_dtype dtype, int64_t count, const void *in, vo
     int64_t per_task = nd_max(WORTH_A_TASK, nd_ceil_div(count, MOST_FOLD_TASKS));
     fold_job j = {nd_loops_for_op(op, dtype), nd_dtype_size(dtype), count, per_task, .in = in};
     int64_t tasks = nd_ceil_div(count, per_task);
-    nd_threads_share((int)nd_min(nd_threads_count(), tasks), tasks, fold_task, &j);
+    nd_threads_share(nd_threads_count(), tasks, fold_task, &j);
     fold(j.loop, j.size, tasks, j.results, out);
 }

@@ -58,7 +58,7 @@ void nd_cpu_tally(nd_dtype dtype, const nd_tally *tally) {
     memset(tally->counters, 0, tally->bins * sizeof *tally->counters);
     int64_t tasks = nd_ceil_div(tally->count, PER_TASK);
     if (tally->bins <= FEW_BINS && tally->count >= 16 * tally->bins)
-        nd_threads_share((int)nd_min(nd_threads_count(), tasks), tasks, count_in_few, &j);
+        nd_threads_share(nd_threads_count(), tasks, count_in_few, &j);
     else
         count_in_many(j);
 }

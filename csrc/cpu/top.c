@@ -115,5 +115,5 @@ static void search_task(void *context, int worker, int64_t task) {
 void nd_cpu_top(nd_dtype dtype, const nd_top *top) {
     job j = {*top, dtype, nd_ceil_div(WORTH_A_TASK, top->length)};
     int64_t tasks = nd_ceil_div(top->rows, j.rows_per_task);
-    nd_threads_share((int)nd_min(nd_threads_count(), tasks), tasks, search_task, &j);
+    nd_threads_share(nd_threads_count(), tasks, search_task, &j);
 }
