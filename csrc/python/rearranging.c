@@ -164,11 +164,21 @@ static PyObject *repeated(ndpy_array *self, const nd_shape *counts, bool whole) 
     return (PyObject *)ndpy_array_if_ok(result, status);
 }
 
+/* NumPy takes anything that can be iterated over. */
+static int read_counts(PyObject *given, nd_shape *counts) {
+    if (PySequence_Check(given) || !Py_TYPE(given)->tp_iter)
+        return ndpy_parse_shape(given, counts);
+    PyObject *items = PySequence_Tuple(given);
+    int result = items ? ndpy_parse_shape(items, counts) : -1;
+    Py_XDECREF(items);
+    return result;
+}
+
 static PyObject *tile_method(ndpy_array *self, NDPY_PARAMETERS) {
     static const ndpy_signature signature = {"tile", 1, 1, {"reps"}};
     PyObject *given;
     nd_shape own;
-    if (ndpy_parse(&signature, NDPY_ARGUMENTS, &given) < 0 || ndpy_parse_shape(given, &own) < 0)
+    if (ndpy_parse(&signature, NDPY_ARGUMENTS, &given) < 0 || read_counts(given, &own) < 0)
         return NULL;
     nd_shape counts = {.ndim = (int)nd_max(own.ndim, self->view.ndim)};
     for (int axis = 0, missing = counts.ndim - own.ndim; axis < counts.ndim; axis++)
@@ -218,7 +228,8 @@ static int check_cast(nd_operand_type from, nd_dtype to, PyObject *rule) {
     NPY_CASTING casting = NPY_SAME_KIND_CASTING;
     if (rule && !PyArray_CastingConverter(rule, &casting))
         return -1;
-    if (from.weak && casting != NPY_EQUIV_CASTING && nd_dtype_promote_weak(to, from.dtype) == to)
+    bool has_only_kind = from.weak && from.dtype != ND_BOOL && casting != NPY_EQUIV_CASTING;
+    if (has_only_kind && nd_dtype_promote_weak(to, from.dtype) == to)
         return 0;
     if (from.dtype == to || PyArray_CanCastTypeTo(ndpy_descr(from.dtype), ndpy_descr(to), casting))
         return 0;
@@ -243,6 +254,11 @@ static PyObject *copyto(PyObject *module, NDPY_PARAMETERS) {
     PyObject *values[4];
     if (ndpy_parse(&signature, NDPY_ARGUMENTS, values) < 0)
         return NULL;
+    /* NumPy stores nothing for `where=None`, so it must not pass for the default, which stores all.
+     */
+    for (Py_ssize_t i = 0; i < nargs + (kwnames ? PyTuple_GET_SIZE(kwnames) : 0); i++)
+        if (args[i] == Py_None)
+            return PyErr_Format(PyExc_TypeError, "no argument of copyto() can be None");
     if (!ndpy_is_array(values[0]))
         return ndpy_call_python("ndres._selecting", "copy_to_numpy", NDPY_ARGUMENTS);
     ndpy_array *target = (ndpy_array *)values[0];
