@@ -23,6 +23,7 @@ from ndres._timing import finish_earlier_work
 
 _CALL = "get_ipython().run_cell_magic('ndres', "
 _MOST_NAMES = 8
+_RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _COUNTED = {
     "kernels": "kernel",
     "blas_calls": "BLAS call",
@@ -84,7 +85,11 @@ def _clear_frames(error: BaseException | None) -> None:
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))
-        traceback.clear_frames(error.__traceback__)
+        for frame, _ in traceback.walk_tb(error.__traceback__):
+            # Clearing would end a suspended generator, and is refused for a frame that runs.
+            if not frame.f_code.co_flags & _RESUMABLE:
+                with contextlib.suppress(RuntimeError):
+                    frame.clear()
         error = error.__cause__ or error.__context__
 
 

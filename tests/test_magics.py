@@ -138,6 +138,12 @@ def test_a_cell_that_fails_keeps_its_names_and_frees_its_frames(shell, capsys, e
     assert "----> 4 fail(y * 2)" in traceback and "_cell_scope" not in traceback
 
 
+def test_a_cell_that_fails_leaves_a_generator_in_its_traceback_alive(shell):
+    run(shell, "def g():\n try: 1 / 0\n except Exception as e: yield e\n yield 7\nit = g()")
+    assert shell.run_cell("%%ndres\nlog = [x + 1]\nraise next(it)").error_in_exec
+    assert shell.ev("next(it), log[0][0]") == (7, 2)
+
+
 def test_a_syntax_error_or_an_unknown_device_runs_nothing(shell):
     with pytest.raises(SyntaxError):
         run(shell, "%%ndres\ny = 1\nreturn y")
