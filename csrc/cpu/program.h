@@ -48,7 +48,7 @@ typedef struct {
 typedef enum {
     ND_STEP_MAP,          /* `map` on args */
     ND_STEP_GATHER,       /* out = args[0], which is at the steps `down` and `across` */
-    ND_STEP_SPREAD,       /* the same, with across == 0; writes past its end */
+    ND_STEP_SPREAD,       /* the same, with across == 0 */
     ND_STEP_INDEX,        /* out = the offsets of the elements of args[0], likewise */
     ND_STEP_SOURCE,       /* out = `source` at those offsets, for the key and stream in args */
     ND_STEP_LOOK_UP,      /* a gather, with each element displaced by its own of args[1] */

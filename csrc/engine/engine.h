@@ -14,6 +14,16 @@ typedef struct {
     nd_scalar scalar;
 } nd_input;
 
+/* The address of a view on `cpu` whose value is there now, or NULL. Keeps the host lock, and the
+ * address is good for as long as the caller does. */
+static inline char *nd_view_at_hand(const nd_view *view) {
+    const nd_storage *storage = view->storage;
+    if (!storage || !storage->host || storage->last_write || storage->poison ||
+        !storage->device->is_host)
+        return NULL;
+    return storage->host + view->offset;
+}
+
 /* Reads NDRES_FUSION. Call once, before anything else. */
 void nd_engine_start(void);
 

@@ -9,14 +9,6 @@
 /* Narrow elements are so quickly done that more of them count as few. */
 #define SMALL_BYTES (16 << 10)
 
-/* The address of a view on the host whose value is there now, or NULL. */
-static inline char *ready(const nd_view *view) {
-    const nd_storage *storage = view->storage;
-    if (!storage || !storage->host || storage->last_write || storage->poison)
-        return NULL;
-    return storage->host + view->offset;
-}
-
 /* The number of elements of a small, C-contiguous, non-empty view, or 0. */
 static inline int64_t small_run(const nd_view *view) {
     int64_t size = 1;
@@ -83,7 +75,7 @@ bool nd_quick_apply(nd_opcode op, nd_dtype dtype, const nd_input *inputs, const 
             uniform |= 1U << i;
             continue;
         }
-        from[i] = ready(view);
+        from[i] = nd_view_at_hand(view);
         if (!from[i] || view->dtype != nd_op_argument_dtype(op, dtype, i))
             return false;
         bool whole = lines_up(view, count, out);
@@ -107,7 +99,7 @@ bool nd_quick_draw(nd_draw draw, nd_dtype dtype, const nd_input *inputs, const n
     unsigned uniform = 0;
     for (int i = 0; i < nd_draws[draw].arity; i++) {
         const nd_view *view = inputs[i].view;
-        from[i] = view ? ready(view) : (const void *)&inputs[i].scalar;
+        from[i] = view ? nd_view_at_hand(view) : (const void *)&inputs[i].scalar;
         uniform |= (unsigned)!view << i;
         if (view && (!from[i] || view->dtype != nd_draw_argument_dtype(draw, dtype, i) ||
                      !lines_up(view, count, out)))
@@ -132,7 +124,7 @@ static void fill(char *to, int64_t count, const nd_scalar *value, int size) {
 
 bool nd_quick_copy(const nd_view *from, const nd_view *to) {
     int64_t count = small_target(to);
-    const char *source = ready(from);
+    const char *source = nd_view_at_hand(from);
     if (!count || !source || from->dtype != to->dtype)
         return false;
     if (!lines_up(from, count, to)) {
@@ -166,7 +158,7 @@ bool nd_quick_count(int64_t start, const int64_t *steps, const nd_view *out) {
 
 bool nd_quick_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view *in,
                      const nd_view *out) {
-    const char *from = ready(in);
+    const char *from = nd_view_at_hand(in);
     int64_t count = small_run(in);
     if (!from || !count || small_target(out) != 1 || out->storage->block)
         return false;

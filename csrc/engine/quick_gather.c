@@ -69,27 +69,21 @@ static inline __attribute__((always_inline)) void move(gather_loops loops, const
     }
 }
 
-static bool is_ready(const nd_storage *storage) {
-    return storage && storage->device->is_host && storage->host && !storage->last_write &&
-           !storage->poison;
-}
-
 bool nd_quick_gather(const nd_view *source, const nd_view *offsets, const nd_view *out) {
     int size = nd_dtype_size(out->dtype);
     int64_t elements = nd_view_size(out);
+    const char *from = nd_view_at_hand(source);
+    const int64_t *by = (const int64_t *)nd_view_at_hand(offsets);
     gather_loops loops;
-    if (elements == 0 || elements > nd_max(ND_SMALL_SIZE, MOST_SLICE_BYTES / size) ||
-        !is_ready(source->storage) || !is_ready(offsets->storage) || !out->storage ||
-        !nd_view_is_c_contiguous(offsets) || !nd_view_is_c_contiguous(out) ||
-        !find_loops(source, offsets, out, &loops))
+    if (elements == 0 || elements > nd_max(ND_SMALL_SIZE, MOST_SLICE_BYTES / size) || !from ||
+        !by || !out->storage || !nd_view_is_c_contiguous(offsets) ||
+        !nd_view_is_c_contiguous(out) || !find_loops(source, offsets, out, &loops))
         return false;
     bool moves_slices = loops.inner.stride == size && loops.inner.length * size >= 64;
     if ((elements > ND_SMALL_SIZE && !moves_slices) || nd_storage_allocate(out->storage) != ND_OK)
         return false;
     out->storage->version++;
     out->storage->device->stats.kernels++;
-    const char *from = source->storage->host + source->offset;
-    const int64_t *by = (const int64_t *)(offsets->storage->host + offsets->offset);
     char *to = out->storage->host + out->offset;
     switch (size) {
     case 1:

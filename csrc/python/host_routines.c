@@ -255,8 +255,8 @@ static PyObject *tally(PyObject *module, PyObject *const *args, Py_ssize_t nargs
 bool ndpy_can_compact(const ndpy_array *x, const ndpy_array *mask) {
     const nd_view *view = &x->view;
     /* A pending source is left to a gather, which may fuse with it. */
-    return has_work(x) && view->storage && !view->storage->last_write && !nd_is_observed() &&
-           mask->device->is_host && mask->view.dtype == ND_BOOL && mask->view.ndim == view->ndim &&
+    return has_work(x) && nd_view_at_hand(view) && !nd_is_observed() && mask->device->is_host &&
+           mask->view.dtype == ND_BOOL && mask->view.ndim == view->ndim &&
            nd_dims_equal(view->ndim, view->shape, mask->view.shape) &&
            nd_view_is_c_contiguous(view) && nd_view_is_c_contiguous(&mask->view);
 }

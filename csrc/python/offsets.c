@@ -64,11 +64,9 @@ static int add_clamped(ndpy_offsets *offsets, PyObject *index, int64_t length, i
 
 /* The elements of a contiguous array on `cpu` that has nothing pending; else NULL. */
 static const void *few_at_hand(const nd_view *view, int64_t most) {
-    const nd_storage *storage = view->storage;
-    if (!storage || !storage->device->is_host || !storage->host || storage->last_write ||
-        storage->poison || nd_view_size(view) > most || !nd_view_is_c_contiguous(view))
-        return NULL;
-    return storage->host + view->offset;
+    const char *elements = nd_view_at_hand(view);
+    return elements && nd_view_size(view) <= most && nd_view_is_c_contiguous(view) ? elements
+                                                                                   : NULL;
 }
 
 /* False if an index is out of range. Has no branch, so that it vectorises. */

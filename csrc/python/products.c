@@ -106,9 +106,9 @@ static PyObject *sum_rows(ndpy_array *terms, nd_dtype dtype, PyObject *owner) {
 static bool suits_blas(const ndpy_array *rows, nd_dtype dtype) {
     const nd_view *view = &rows->view;
     int64_t length = view->shape[view->ndim - 1];
-    return rows->device->is_host && view->storage && !view->storage->last_write &&
-           view->dtype == dtype && (dtype == ND_FLOAT32 || dtype == ND_FLOAT64) && length >= 32 &&
-           length <= 16384 && view->ndim < ND_MAX_RANK && nd_view_is_c_contiguous(view);
+    return nd_view_at_hand(view) && view->dtype == dtype &&
+           (dtype == ND_FLOAT32 || dtype == ND_FLOAT64) && length >= 32 && length <= 16384 &&
+           view->ndim < ND_MAX_RANK && nd_view_is_c_contiguous(view);
 }
 
 /* Sees the last axis of a contiguous view as a matrix of that many rows and columns. */
