@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -71,7 +72,8 @@ def logspace(
 
 def _below(like: NDArray, rows: int, columns: int, k: int, dtype: DTypeLike) -> NDArray:
     """Ones on and below the k-th diagonal, as a view of one element for each diagonal."""
-    rows, columns = max(rows, 0), max(columns, 0)
+    # As Python's integers, which do not wrap. A fraction counts as it does in `arange`.
+    rows, columns = max(math.ceil(rows), 0), max(math.ceil(columns), 0)
     k = max(-rows, min(operator.index(k), columns))
     diagonals = filled(like, (rows + columns,), 0, dtype)
     diagonals[: rows + k] = 1

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
-from operator import methodcaller
+from operator import index, methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -114,7 +114,8 @@ def tensordot(a: Operand, b: Operand, /, axes: Any = 2) -> NDArray:
     if type(axes) is not int and (isinstance(axes, Sequence) or np.ndim(axes)):
         ours, theirs = integers(axes[0]), integers(axes[1])
     else:
-        ours, theirs = tuple(range(-axes, 0)), tuple(range(axes))
+        count = index(axes)
+        ours, theirs = tuple(range(-count, 0)), tuple(range(count))
     contraction, term = _plan_tensordot(x.shape, y.shape, ours, theirs)
     product = contraction.run(x, y)
     for step in term.steps:

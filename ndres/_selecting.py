@@ -129,6 +129,8 @@ def _unravel(flat: NDArray, shape: Sequence[int]) -> tuple[NDArray, ...]:
 def unravel_index(indices: Operand, /, shape: Any) -> tuple[NDArray, ...]:
     """The index along each axis of `shape` for flat indices in C order."""
     flat, lengths = as_array(indices), integers(shape)
+    if min(lengths, default=0) < 0:
+        raise ValueError(f"negative dimensions are not allowed: {lengths}")
     flat = _as_indices(flat, flat).astype(_core.int64, copy=len(lengths) == 1)
     if flat.size and (int(flat.min()) < 0 or int(flat.max()) >= math.prod(lengths)):
         raise ValueError(f"an index is out of bounds for an array of shape {lengths}")

@@ -1,5 +1,8 @@
 """The loops that `cpu` has beside its kernels, on both sides of each size at which they change."""
 
+import contextlib
+import threading
+
 import numpy as np
 import pytest
 from oracle import NUMPY_DTYPES, Counter, assert_like_numpy, sample
@@ -201,3 +204,62 @@ def test_products_and_copies_into_a_capped_manager_leave_no_array():
         nd.copyto(v, [3.0, 4.0], where=[True, False])
         assert nd.dot(a, v, out=w) is w
         assert w.tolist() == [3, 1]
+
+
+@pytest.mark.parametrize("integer", [np.int8, np.uint8, np.uint64])
+def test_sizes_that_are_numpy_integers_do_not_wrap(integer):
+    assert np.array_equal(nd.tri(integer(100), integer(120), integer(90)), np.tri(100, 120, 90))
+    for name in ("tril_indices", "triu_indices"):
+        assert np.array_equal(getattr(nd, name)(integer(100)), getattr(np, name)(100))
+    assert nd.tensordot(nd.ones((2, 3)), nd.ones(3), integer(1)).tolist() == [3, 3]
+
+
+def test_sizes_come_in_the_forms_that_numpy_takes():
+    assert nd.tri(2.0).tolist() == nd.tri(nd.array(2)).tolist() == [[1, 0], [1, 1]]
+    assert nd.tile([1, 2], (n for n in (2, 1))).tolist() == [[1, 2], [1, 2]]
+    with pytest.raises(ValueError, match="negative dimensions"):
+        nd.unravel_index([2], (-1, -3))
+
+
+@pytest.mark.parametrize(
+    "options", [{"where": None}, {"casting": None}, {"casting": "no"}, {"casting": "equiv"}]
+)
+def test_a_copy_that_numpy_would_not_make_stores_nothing(options):
+    target = nd.zeros(3)
+    with pytest.raises(TypeError):
+        nd.copyto(target, True, **options)
+    assert target.tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, mask: nd.flatnonzero(mask),
+        lambda x, mask: x[mask],
+        lambda x, mask: nd.cumsum(x),
+        lambda x, mask: nd.searchsorted(x[:100], x),
+        lambda x, mask: nd.bincount(x),
+    ],
+)
+def test_a_result_keeps_its_memory_while_another_thread_closes_its_manager(function):
+    size = 1 << 17
+
+    def repeat(started, *operands):
+        with contextlib.suppress(nd.ClosedError):
+            while True:
+                started.set()
+                function(*operands)
+
+    for _ in range(20):
+        started = threading.Event()
+        with nd.NDManager("cpu"):
+            operands = nd.arange(size), nd.ones(size, bool)
+            nd.sync()
+            worker = threading.Thread(target=repeat, args=(started, *operands))
+            worker.start()
+            started.wait()
+        heirs = [np.asarray(nd.empty(size, "int64")) for _ in range(3)]  # of the freed blocks
+        for heir in heirs:
+            heir[:] = -1
+        worker.join()
+        assert all(heir.max() == -1 for heir in heirs)
