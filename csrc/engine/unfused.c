@@ -98,14 +98,17 @@ nd_status nd_engine_find_true(const nd_view *mask, const nd_view *positions) {
     };
     if (search.count == 0)
         return ND_OK;
-    nd_held held;
-    nd_status status = nd_held_view(&held, mask);
-    nd_storage *storages[] = {positions->storage, held.view.storage};
-    if (status == ND_OK)
-        status = compute_operands(storages, ND_COUNT(storages), 1);
+    nd_storage *storages[] = {positions->storage, mask->storage};
+    if (!storages[0] || !storages[1])
+        return nd_fail_closed();
+    /* The result too, since another thread may close its manager while it is being written. */
+    for (int i = 0; i < ND_COUNT(storages); i++)
+        nd_handle_take(storages[i]);
+    nd_status status = compute_operands(storages, ND_COUNT(storages), 1);
     if (status == ND_OK)
         status = nd_launch_search(&search, storages);
-    nd_held_drop(&held);
+    for (int i = 0; i < ND_COUNT(storages); i++)
+        nd_handle_drop(storages[i]);
     return status;
 }
 
