@@ -1,5 +1,6 @@
 """A `distributed` cluster of two worker processes on loopback, and data that they cannot hold."""
 
+import gc
 import os
 import signal
 import time
@@ -45,6 +46,8 @@ def client(tmp_path_factory):
         ) as cluster,
         Client(cluster, timeout=PATIENCE) as client,
     ):
+        # A worker goes on calling a dead peer for this long before it looks elsewhere.
+        client.run(lambda: dask.config.set({"distributed.comm.timeouts.connect": "8s"}) and None)
         yield client
 
 
@@ -159,7 +162,8 @@ def test_four_times_the_memory_with_a_worker_killed(client):
     limits = client.run(lambda dask_worker: dask_worker.plugins["ndres"].memory_limit)
     assert list(limits.values()) == [LIMIT, LIMIT]
     del x, smoothed, columns, futures, future
-    eventually(lambda: held_bytes(client) == 0)
+    # The tracebacks of broken transfers hold chunks in cycles.
+    eventually(lambda: client.run(gc.collect) and held_bytes(client) == 0)
 
 
 def test_a_peer_to_peer_rechunk_keeps_ndarrays(client):

@@ -113,9 +113,13 @@ def _step(task: Task, values: Any) -> Any:
     return _call(task, values)
 
 
-def _compute(task: Task, values: Any) -> Any:
-    result = _step(task, values)
-    _finish(result)
+def _compute(task: Task, values: Any, compact: bool = False) -> Any:
+    result = compacted(_step(task, values)) if compact else _step(task, values)
+    try:
+        _finish(result)
+    except MemoryError as error:
+        del result  # and no frame keeps it, so that its work is dropped
+        raise error.with_traceback(None) from None
     return result
 
 
@@ -123,9 +127,7 @@ def _compute_on_worker(task: Task, values: Any, device: Device | None) -> Any:
     if device:  # inputs are elsewhere if they came before the plugin, or when the device was full
         move = functools.partial(_on, device)
         values = {key: _fallback.map_nested(move, values[key]) for key in task.dependencies}
-    result = compacted(_step(task, values))
-    _finish(result)
-    return result
+    return _compute(task, values, compact=True)
 
 
 def _on(device: Device, value: Any) -> Any:
