@@ -65,7 +65,8 @@ def run(ndres: Ndres, peers: list[Library], seconds: float) -> list[str]:
     print("\nMatrix products, in GFLOP/s, without TF32")
     columns = {"product": 16, "dtype": 7, "shapes": 33, **{each.name: 8 for each in libraries}}
     table = Table({**columns, "vs best": 0, "": 0})
-    wrong, squares = [], {}
+    wrong: list[str] = []
+    squares: dict[str, float] = {}
     for dtype, (name, shapes) in itertools.product(dtypes, cases(side).items()):
         rng = np.random.default_rng(0)
         a, b = (trial.whole_numbers(rng, shape, dtype) for shape in shapes)
