@@ -7,8 +7,8 @@
 #include "ocl/clblast.h"
 #include "ocl/device.h"
 #include "ocl/indexing.h"
-#include "ocl/sparse.h"
 #include "ocl/ocl.h"
+#include "ocl/sparse.h"
 
 #define MAX_PLATFORMS 16
 #define MAX_DEVICES 32
