@@ -19,6 +19,7 @@ FLAGS = [
     "-Wall",
     "-Wextra",
     "-Wno-unused-parameter",
+    "-fno-plt",
     "-fvisibility=hidden",
     # Results depend on these two: integers wrap, and every operation rounds by itself.
     "-fwrapv",
@@ -27,6 +28,8 @@ FLAGS = [
     "-fno-math-errno",
     "-fno-trapping-math",
 ]
+# A call on a small array passes through a dozen files. The loops gain nothing from this.
+ACROSS_FILES = "-flto=auto"
 
 
 def embed_kernel_sources() -> None:
@@ -46,9 +49,13 @@ class BuildInParallel(build_ext):
         embed_kernel_sources()
         compile_files = self.compiler.compile
 
+        def compile_one(source: str, options: dict[str, Any]) -> str:
+            flags = FLAGS if Path(source).is_relative_to(SOURCE / "cpu") else [*FLAGS, ACROSS_FILES]
+            return compile_files([source], **options | {"extra_postargs": flags})[0]
+
         def compile_each(sources: list[str], **options: Any) -> list[str]:
             with ThreadPoolExecutor(os.cpu_count()) as pool:
-                return list(pool.map(lambda source: compile_files([source], **options)[0], sources))
+                return list(pool.map(lambda source: compile_one(source, options), sources))
 
         self.compiler.compile = compile_each
         super().build_extension(ext)
@@ -63,7 +70,7 @@ setup(
             depends=sorted(str(p) for p in SOURCE.rglob("*.*") if p.suffix != ".c"),
             include_dirs=[str(SOURCE), str(GENERATED), numpy.get_include()],
             define_macros=[("_GNU_SOURCE", "1")],
-            extra_compile_args=FLAGS,
+            extra_link_args=[ACROSS_FILES],
             libraries=["m", "dl", "pthread"],
         )
     ],

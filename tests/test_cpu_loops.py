@@ -143,6 +143,12 @@ def test_small_exponents_are_accurate_and_the_same_alone_as_among_others(dtype):
         assert_same(nd.array(host) ** nd.array(np.full_like(host, exponent)), result)
 
 
+@pytest.mark.parametrize("dtype", REALS)
+def test_small_powers_of_ten_are_correctly_rounded(dtype):
+    expected = np.array([1e-4, 1e-3, 1e-2, 1e2, 1e3, 1e4, 1e5], dtype)
+    assert_same(10 ** nd.array([-4, -3, -2, 2, 3, 4, 5], dtype), expected)
+
+
 @pytest.mark.parametrize("dtype", ["complex64", "complex128"])
 def test_complex_magnitudes_neither_overflow_nor_vanish(dtype):
     real = np.finfo(dtype).dtype

@@ -83,9 +83,10 @@ static int follows(const nd_program *program, int value) {
     return program->values[value].brief || program->values[value].form == 0 ? 0 : -1;
 }
 
-static nd_link *add_link(nd_program *program, int code, bool loads, int first, int other, int out) {
-    nd_link *link = &program->links[program->link_count++];
-    *link = (nd_link){
+static nd_chain_link *add_link(nd_program *program, int code, bool loads, int first, int other,
+                               int out) {
+    nd_chain_link *link = &program->links[program->link_count++];
+    *link = (nd_chain_link){
         .entry = ND_LINK_ENTRY(code, program->values[other].form == 0, loads),
         .first = nd_program_address(program, first),
         .first_follows = follows(program, first),
@@ -118,7 +119,7 @@ static int code_with_product(const nd_program *program, const nd_step *step, con
 /* Links `step`, or that and the next, given what the link `before` leaves held. Returns the last
  * step that it took in. */
 static const nd_step *link_step(nd_program *program, const nd_step *step, const nd_step *end,
-                                int held, nd_link **before) {
+                                int held, nd_chain_link **before) {
     int code = step + 1 < end ? code_with_product(program, step, step + 1, held) : ND_LINK_NONE;
     bool adds_product = code != ND_LINK_NONE;
     link_codes known = codes[step->op];
@@ -152,14 +153,15 @@ static void make_chain(nd_program *program, int first, int end) {
             head->repeatable = false;
     }
     int held = -1;
-    nd_link *before = NULL;
+    nd_chain_link *before = NULL;
     for (const nd_step *step = head; step < past; step++) {
         if (is_elided(step))
             continue;
         step = link_step(program, step, past, held, &before);
         held = step->out;
     }
-    program->links[program->link_count++] = (nd_link){.entry = ND_LINK_ENTRY(ND_LINK_END, 0, 0)};
+    program->links[program->link_count++] =
+        (nd_chain_link){.entry = ND_LINK_ENTRY(ND_LINK_END, 0, 0)};
 }
 
 void nd_program_chain(nd_program *program, int segment, nd_axes moving) {

@@ -102,11 +102,11 @@ typedef struct {
     int64_t first_follows : 1, other_follows : 1, out_follows : 1;
     uint64_t : 4;
     uint64_t first : 16, other : 16, out : 16;
-} nd_link;
+} nd_chain_link;
 
 /* Runs links up to ND_LINK_END over the bytes from `offset` on, for as long as its vectors fit
  * before `end`, which they do at least once. Returns where it stopped. */
-typedef int64_t nd_chain_loop(const nd_link *links, char *const *addresses, int64_t offset,
+typedef int64_t nd_chain_loop(const nd_chain_link *links, char *const *addresses, int64_t offset,
                               int64_t end);
 
 typedef struct {

@@ -103,7 +103,7 @@ typedef struct {
     uint16_t row_values[ND_MAX_NODES];
     nd_scalar reciprocals[ND_MAX_SCALARS];
     nd_step steps[ND_MAX_STEPS];
-    nd_link links[ND_MAX_STEPS]; /* an operation needs at most four */
+    nd_chain_link links[ND_MAX_STEPS]; /* an operation needs at most four */
     nd_value values[ND_MAX_STEPS];
 } nd_program;
 

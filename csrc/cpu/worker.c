@@ -182,7 +182,7 @@ static void run_chain(const nd_worker *worker, const nd_step *head) {
     int size = nd_dtype_size(head->dtype);
     int64_t bytes = worker->counts[head->form] * size;
     const nd_typed_loops *loops = nd_cpu_loops.typed[head->dtype];
-    const nd_link *links = &program->links[head->first_link];
+    const nd_chain_link *links = &program->links[head->first_link];
     int least = nd_loops_short_chain_bytes();
     int64_t done = 0;
     if (bytes >= nd_cpu_loops.long_chain_bytes)

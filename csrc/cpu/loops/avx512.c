@@ -8,7 +8,7 @@
 #define VECTOR_BYTES 64
 #define HAS_FMA 1
 
-BEGIN_TARGET("avx512f,avx512vl,avx512bw,avx512dq,fma")
+BEGIN_TARGET(AVX512_FEATURES)
 #include "cpu/loops/fusing.inc"
 #include "cpu/loops/instance.inc"
 END_TARGET

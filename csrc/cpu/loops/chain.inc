@@ -10,7 +10,7 @@
 #define LINK_NOW                                                                                   \
     (((union {                                                                                     \
          uint64_t word;                                                                            \
-         nd_link link;                                                                             \
+         nd_chain_link link;                                                                       \
      }){word})                                                                                     \
          .link)
 
@@ -70,7 +70,7 @@
 #define ENTRIES(code) ENTRY(code), &&single_##code, &&load_single_##code
 
 // clang-format off
-static int64_t CHAIN(const nd_link *links, char *const *addresses, int64_t offset, int64_t end) {
+static int64_t CHAIN(const nd_chain_link *links, char *const *addresses, int64_t offset, int64_t end) {
     static const void *const entries[ND_LINK_ENTRY(ND_LINK_CODE_COUNT, 0, 0)] = {
         [ND_LINK_ENTRY(ND_LINK_END, 0, 0)] = &&end,
         [ND_LINK_ENTRY(ND_LINK_STREAM, 0, 0)] = &&stream,
@@ -83,7 +83,7 @@ static int64_t CHAIN(const nd_link *links, char *const *addresses, int64_t offse
     };
     F(native) held[HELD] = {{0}};
     F(native) *place;
-    const nd_link *next = links;
+    const nd_chain_link *next = links;
     uint64_t word;
     DISPATCH;
 

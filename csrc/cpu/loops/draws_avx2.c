@@ -6,13 +6,8 @@
 #define INSTANCE nd_draws_avx2
 #define VECTOR_BYTES 32
 
-#ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx2"))), apply_to = function)
+BEGIN_TARGET("avx2")
 #include "cpu/loops/draws.inc"
-#pragma clang attribute pop
-#else
-#pragma GCC target("avx2")
-#include "cpu/loops/draws.inc"
-#endif
+END_TARGET
 
 #endif

@@ -1,5 +1,5 @@
 /* exp and tanh of the real type T, up to twice as fast as libmvec's, which takes a call for each
- * vector and a scalar detour for the masked terms of a softmax. They err by under 1 and 3 ULP.
+ * vector and a scalar detour for the masked terms of a softmax. They err by about 1 and 3 ULP.
  * Undefines the macros that describe T. */
 
 #define FRACTION_BITS (BITS == 32 ? 23 : 52)

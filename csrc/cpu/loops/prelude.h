@@ -11,6 +11,7 @@
 #include <tgmath.h>
 
 #include "cpu/loops.h"
+#include "cpu/target.h"
 #include "model/half.h"
 
 #define PASTE(a, b) a##_##b
@@ -18,17 +19,6 @@
 
 /* For functions that are specialised by their constant arguments. */
 #define INLINE static inline __attribute__((always_inline))
-
-/* Between these, functions are compiled for the instruction sets in the string `features`. */
-#define PRAGMA(text) _Pragma(#text)
-#ifdef __clang__
-#define BEGIN_TARGET(features)                                                                     \
-    PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
-#define END_TARGET PRAGMA(clang attribute pop)
-#else
-#define BEGIN_TARGET(features) PRAGMA(GCC push_options) PRAGMA(GCC target(features))
-#define END_TARGET PRAGMA(GCC pop_options)
-#endif
 
 /* Before a loop whose output is one of its inputs or overlaps none: no check is needed. */
 #ifdef __clang__

@@ -144,16 +144,18 @@ INLINE int F(is_plain_exponent)(T b) {
     return PLAIN_HALVES(IS_HALVES) 0;
 }
 
-/* Each step moves towards the result, so none overflows or fades unless that does. Halves of -0 and
- * of -inf are those of their magnitudes. */
+/* A denominator is scaled, exactly, so that it overflows or fades only long after the result.
+ * Halves of -0 and of -inf are those of their magnitudes. */
 INLINE T F(plain_power)(T a, int halves) {
     bool has_half = halves & 1;
     T base = !has_half ? a : a == -K(INFINITY) ? -a : a + 0;
     T power = has_half ? sqrt(base) : base;
-    power = halves < 0 ? 1 / power : power;
+    const T far = BITS == 32 ? 0x1p32 : 0x1p64;
+    T scale = fabs(base) > 1 ? 1 / far : far;
+    power = halves < 0 ? power * scale : power;
     for (int i = !has_half; i < nd_abs(halves) / 2; i++)
-        power = halves < 0 ? power / base : power * base;
-    return power;
+        power *= base;
+    return halves < 0 ? scale / power : power;
 }
 
 #define RAISE_TO(halves)                                                                           \

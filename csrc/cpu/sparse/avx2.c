@@ -1,6 +1,7 @@
 /* The sparse loops for AVX2. They wait for memory, so AVX-512 has none of its own. */
 #include "cpu/sparse/index.h"
 #include "cpu/sparse/loops.h"
+#include "cpu/target.h"
 
 #ifdef __x86_64__
 
