@@ -14,7 +14,16 @@ ROOT = Path(__file__).parent.parent
 C_FILES = sorted(path for path in (ROOT / "csrc").rglob("*") if path.is_file())
 
 # A layer may include itself and those of a lower rank.
-RANKS = {"base": 0, "model": 1, "memory": 2, "cpu": 3, "ocl": 3, "engine": 4, "grad": 5, "python": 6}
+RANKS = {
+    "base": 0,
+    "model": 1,
+    "memory": 2,
+    "cpu": 3,
+    "ocl": 3,
+    "engine": 4,
+    "grad": 5,
+    "python": 6,
+}
 
 
 def includes():
