@@ -5,16 +5,14 @@ import ctypes
 import hashlib
 import io
 import mmap
-import os
 import pickle
-import subprocess
-import sys
 import weakref
 
 import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from oracle import run_python
 from sharing import (
     DTYPES,
     LARGE,
@@ -455,9 +453,8 @@ def test_a_buffers_address_shows_all_work_before_and_after_it_was_read(unified):
 
 def run_masked(lacking, check):
     """Runs `check` in a new process, on an OpenCL device that reports no `lacking`."""
-    code = f"import runpy; runpy.run_path({__file__!r})[{check.__name__!r}]()"
-    environment = os.environ | {"NDRES_OPENCL_MASK": lacking, "NDRES_DEVICE": "opencl"}
-    subprocess.run([sys.executable, "-c", code], env=environment, check=True)
+    code = f"import test_sharing; test_sharing.{check.__name__}()"
+    run_python(code, NDRES_OPENCL_MASK=lacking, NDRES_DEVICE="opencl")
 
 
 def check_default_floats():

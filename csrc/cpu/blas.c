@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <stdio.h>
 
 #include "base/util.h"
 
@@ -19,17 +18,18 @@ static void release_all(void) {
 
 /* A library's handle also finds the symbols of those that it depends on. */
 static void find_controls(const nd_host_loop *loop) {
-    static const char *const affixes[][2] = {
-        {"scipy_", "64_"}, {"scipy_", ""}, {"", "64_"}, {"", ""}};
+    static const char *const names[][2] = {
+        {"scipy_openblas_get_num_threads64_", "scipy_openblas_set_num_threads64_"},
+        {"scipy_openblas_get_num_threads", "scipy_openblas_set_num_threads"},
+        {"openblas_get_num_threads", "openblas_set_num_threads"},
+        {"MKL_Get_Max_Threads", "MKL_Set_Num_Threads"},
+    };
     Dl_info numpy;
     void *library =
         dladdr(loop->run, &numpy) ? dlopen(numpy.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-    for (int i = 0; library && !set_threads && i < ND_COUNT(affixes); i++) {
-        char name[64];
-        snprintf(name, sizeof name, "%sopenblas_get_num_threads%s", affixes[i][0], affixes[i][1]);
-        get_threads = dlsym(library, name);
-        snprintf(name, sizeof name, "%sopenblas_set_num_threads%s", affixes[i][0], affixes[i][1]);
-        set_threads = get_threads ? dlsym(library, name) : NULL;
+    for (int i = 0; library && !set_threads && i < ND_COUNT(names); i++) {
+        get_threads = dlsym(library, names[i][0]);
+        set_threads = get_threads ? dlsym(library, names[i][1]) : NULL;
     }
     pthread_atfork(NULL, NULL, release_all);
 }

@@ -1,6 +1,6 @@
-/* The threads of NumPy's BLAS, if that is OpenBLAS. They spin for a tenth of a second after each
- * call, and would take the processors from the pool's. So products are shared out by the pool, with
- * BLAS held to one thread meanwhile. All three functions need the host lock. */
+/* The threads of NumPy's BLAS, if that is OpenBLAS or MKL. They spin for a tenth of a second after
+ * each call, and would take the processors from the pool's. So products are shared out by the pool,
+ * with BLAS held to one thread meanwhile. All three functions need the host lock. */
 #pragma once
 
 #include "base/host.h"
