@@ -27,6 +27,7 @@ SIZES = [16, 10_000, 10_000_000]
 # Calls that take this long are timed one at a time, and those that take that long only once.
 SLOW_SECONDS = 0.005
 VERY_SLOW_SECONDS = 0.1
+MORE_ROUNDS = 2
 
 LEGEND = """
 Every function beside NumPy's or SciPy's, worst first. Times are the best of warm runs, from
@@ -34,7 +35,7 @@ resident operands to finished outputs, which are checked against NumPy's. "scrat
 memory held beyond operands and outputs: ndres's pool plus what tracemalloc sees."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Run:
     seconds: float
     scratch_bytes: int
@@ -156,6 +157,10 @@ def run_call(
 def compare(ndres: Ndres, call: Call, dtype: str, size: int, seconds: float) -> Row:
     ours, got = run_call(ndres, call, dtype, size, seconds)
     theirs, expected = run_call(NumPy(), call, dtype, size, seconds)
+    # A shared machine has slow spells, which must not fall on one side alone.
+    for _ in range(MORE_ROUNDS if seconds and ours.seconds < SLOW_SECONDS else 0):
+        ours = min(ours, run_call(ndres, call, dtype, size, seconds)[0])
+        theirs = min(theirs, run_call(NumPy(), call, dtype, size, seconds)[0])
     if not ndres.device.has_float64 and dtype == "float32":
         expected = [with_precision(host, dtype) for host in expected]
     error = max(map(relative_error, got, expected)) if len(got) == len(expected) else math.inf
