@@ -76,7 +76,21 @@ static bool is_gathered(const nd_operand *operand) {
     return operand->reach.low != operand->reach.high;
 }
 
-static float operand_cost(const nd_operand *operand, float jump_cycles, tile t) {
+/* Whole lines of the last axis are visited one after another, as if they were one taller tile. */
+static float jump_cost(const search *s, int slot, tile t) {
+    const nd_kernel *kernel = s->kernel;
+    const int64_t *strides = kernel->operands[slot].strides;
+    int64_t across = nd_abs(strides[t.across]);
+    int64_t served = elements_per_jump(t, t.height > 1 ? nd_abs(strides[t.down]) : 0, across);
+    if (t.height == 1 && t.across == kernel->ndim - 1 && t.width == kernel->shape[t.across]) {
+        t.height = nd_max(1, nd_min(kernel->shape[t.across - 1], s->capacity / t.width));
+        served = nd_max(served, elements_per_jump(t, nd_abs(strides[t.across - 1]), across));
+    }
+    return s->jump_cycles[slot] / (float)served;
+}
+
+static float operand_cost(const search *s, int slot, tile t) {
+    const nd_operand *operand = &s->kernel->operands[slot];
     int size = nd_dtype_size(operand->dtype);
     int64_t down = t.height > 1 ? operand->strides[t.down] : 0;
     int64_t across = operand->strides[t.across];
@@ -84,7 +98,7 @@ static float operand_cost(const nd_operand *operand, float jump_cycles, tile t) 
         return across == size ? 6 / (float)t.width : 2;
     if (down == 0 && across == 0)
         return 0;
-    float cost = jump_cycles / (float)elements_per_jump(t, nd_abs(down), nd_abs(across));
+    float cost = jump_cost(s, slot, t);
     if (nd_patch_is_dense(t.height, t.width, down, across, size))
         return cost;
     float copying = (float)size / 10 + (across == 0 ? 1.2F : 3) / (float)t.width;
@@ -139,8 +153,7 @@ static void consider(search *s, tile t) {
         return;
     float cost = s->tile_cycles / (float)(t.height * t.width);
     for (int i = 0; i < kernel->operand_count; i++)
-        cost += operand_cost(&kernel->operands[i], s->jump_cycles[i], t) * s->visits[i] /
-                reuses(kernel, &kernel->operands[i], t);
+        cost += operand_cost(s, i, t) * s->visits[i] / reuses(kernel, &kernel->operands[i], t);
     if (t.height * t.width > 2 * s->capacity)
         cost += (float)(kernel->node_count * s->widest) / 64;
     if (s->reductions > 0)
