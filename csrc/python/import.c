@@ -320,7 +320,11 @@ static PyObject *array(PyObject *self, NDPY_PARAMETERS) {
     return make("array", Py_True, self, NDPY_ARGUMENTS);
 }
 
+/* Libraries begin every function with this, mostly on what is an array already. */
 static PyObject *asarray(PyObject *self, NDPY_PARAMETERS) {
+    ndpy_array *given = nargs == 1 && ndpy_is_array(args[0]) ? (ndpy_array *)args[0] : NULL;
+    if (given && !kwnames && given->view.storage && !given->flags && PyModule_CheckExact(self))
+        return Py_NewRef(given);
     return make("asarray", NULL, self, NDPY_ARGUMENTS);
 }
 
