@@ -255,6 +255,12 @@ def test_cpu_says_that_it_cannot():
             call()
 
 
+def test_a_stored_pickle_of_version_1_loads():
+    stored = b"cndres._kernels\n_restore_kernel\n(I1\nVkernel void idle() {}\nVidle\nV-w\ntR."
+    kernel = pickle.loads(stored)
+    assert kernel.__reduce__()[1] == (1, "kernel void idle() {}", "idle", "-w")
+
+
 def test_it_is_built_once_and_shows_in_a_profile(opencl):
     assert [(p.name, p.const) for p in AXPY.build()] == [("y", False), ("x", True), ("a", False)]
     y, x = nd.array(HOST), nd.array(HOST)
