@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 import ndres as nd
+from ndres.dask import DevicePlugin
 
 PAGE = Path(__file__).with_name("reference.md")
 
@@ -223,6 +224,7 @@ def sections() -> Iterator[tuple[str, str]]:
         yield f"sparse.{name}", class_section(kind, {})
     text = table(of_type(public(nd.compression), FunctionType), "compression.")
     yield "compression", f"{summary(nd.compression)}\n\n{text}"
+    yield "dask", f"From `ndres.dask`.\n\n{table({'DevicePlugin': DevicePlugin}, 'dask.')}"
     for kind in CLASSES:
         yield PREFIXES.get(kind, "") + kind.__name__, class_section(kind, functions)
     errors = {k: kind for k, kind in of_type(names, type).items() if issubclass(kind, Exception)}

@@ -1,9 +1,8 @@
 """Questions about dtypes, and about the namespace itself."""
 
 import builtins
-from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
@@ -67,8 +66,7 @@ def iscomplexobj(x: Any, /) -> builtins.bool:
     return x.dtype.kind == "c" if isinstance(x, NDArray) else np.iscomplexobj(x)
 
 
-@dataclass(frozen=True)
-class FloatInfo:
+class FloatInfo(NamedTuple):
     """The limits of a floating-point dtype, as Python numbers."""
 
     bits: int

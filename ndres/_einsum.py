@@ -4,7 +4,6 @@ What to do follows from the subscripts and the shapes alone, so it is planned on
 """
 
 import functools
-import string
 from collections import Counter
 from collections.abc import Hashable
 from operator import attrgetter, methodcaller
@@ -19,7 +18,7 @@ from ndres._support import DTypeLike, as_arrays, cast, common_dtype, deliver
 
 __all__ = ["einsum"]
 
-_LETTERS = string.ascii_uppercase + string.ascii_lowercase
+_LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 _shape_of = attrgetter("shape")
 
 

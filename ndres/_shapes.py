@@ -3,8 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -208,17 +207,16 @@ def tobytes(self: NDArray, /, order: Any = "C") -> bytes:
     return np.asarray(self).tobytes(order)
 
 
-@dataclass(frozen=True)
-class Flags:
+class Flags(NamedTuple):
     """What `x.flags` tells. NumPy's spellings as keys, such as "C_CONTIGUOUS", work too."""
 
     c_contiguous: bool
     f_contiguous: bool
     writeable: bool
 
-    def __getitem__(self, key: str) -> bool:
+    def __getitem__(self, key: str) -> bool:  # type: ignore[override]
         short = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}
-        return bool(vars(self)[short.get(key, key.lower())])
+        return bool(self._asdict()[short.get(key, key.lower())])
 
 
 def _is_dense(lengths: Sequence[int], strides: Sequence[int], step: int) -> bool:

@@ -1,6 +1,8 @@
 /* Asking for results, and the handles and exports through which they are seen. */
 #include "engine/observer.h"
 #include "engine/plan.h"
+#include "engine/submit.h"
+#include "model/trace.h"
 
 nd_observer_hooks nd_observer;
 int64_t nd_observers;
@@ -37,6 +39,15 @@ static nd_status run(nd_tape *tape, nd_request request) {
     return status;
 }
 
+/* One operation has nothing to fuse with, and may cost less than its plan. */
+static bool run_only_operation(nd_tape *tape) {
+    if (tape->count != 1 || tape->running || nd_is_traced() || !nd_quick_op(tape->first))
+        return false;
+    nd_tape_drop(tape, tape->first);
+    nd_storage_collect();
+    return true;
+}
+
 static nd_status compute(nd_storage *const *storages, int count, nd_access access) {
     nd_request request = {.want = ND_WANT_STORAGE,
                           .storages = storages,
@@ -47,7 +58,9 @@ static nd_status compute(nd_storage *const *storages, int count, nd_access acces
     for (int checked = 0; checked < count;) {
         nd_tape *tape = pending_tape(storages + checked, 1, access);
         nd_storage *storage = storages[checked];
-        if (tape) {
+        if (tape && run_only_operation(tape)) {
+            checked = 0;
+        } else if (tape) {
             ND_TRY(run(tape, request));
             checked = 0;
         } else if (!storage->block && storage->nbytes > 0) {

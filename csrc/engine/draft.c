@@ -315,18 +315,11 @@ static bool fits(const nd_draft *draft, const nd_access_entry *target, int posit
            draft->count.reductions <= ND_MAX_REDUCTIONS && draft->count.cost <= MOST_COST;
 }
 
-static bool has_inlined_source(const nd_op *op) {
-    for (int i = 0; i < op->arity; i++)
-        if (nd_arg_is_inlined(&op->in[i]))
-            return true;
-    return false;
-}
-
 /* The verdict on a root whose nodes and accesses are in place. */
 static nd_join judge(const joiner *join, const nd_op *root, const nd_access_entry *target,
                      int value, bool per_row, int position) {
     nd_draft *draft = join->draft;
-    if (!draft->roots && !has_inlined_source(root))
+    if (!draft->roots && !nd_op_has_inlined_source(root))
         return ND_JOIN_DONE;
     /* Unrelated work saves only a launch and makes a kernel that is unlikely to come again, unless
      * a later root may draw on both. */

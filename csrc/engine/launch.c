@@ -90,8 +90,11 @@ static bool finds_zeros(const nd_draft *draft, const launch *work) {
            nd_storage_try_zero(draft->storages[0]);
 }
 
-static nd_status run_kernel(nd_device *device, nd_kernel *kernel) {
-    if (nd_quick_kernel(device, kernel))
+static nd_status run_kernel(nd_draft *draft) {
+    nd_kernel *kernel = &draft->kernel;
+    nd_device *device = draft->device;
+    const nd_op *root = draft->roots;
+    if (!root->marks.sibling && !nd_op_has_inlined_source(root) && nd_quick_op(root))
         return ND_OK;
     return lacks_dtype(device, kernel) ? nd_fallback_run(device, kernel)
                                        : device->backend->run(device, kernel);
@@ -112,7 +115,7 @@ nd_status nd_launch_draft(nd_draft *draft) {
     int failed = -1;
     nd_status status = begin(&work, &failed);
     if (status == ND_OK && !finds_zeros(draft, &work))
-        status = ND_WATCHED(device, run_kernel(device, kernel), nd_report_draft, draft);
+        status = ND_WATCHED(device, run_kernel(draft), nd_report_draft, draft);
     if (status == ND_OK)
         pass_poison_on(draft);
     if (status == ND_OK && device->is_host)

@@ -106,6 +106,13 @@ static inline bool nd_arg_is_inlined(const nd_arg *arg) {
     return arg->source && arg->source->marks.inlined;
 }
 
+static inline bool nd_op_has_inlined_source(const nd_op *op) {
+    for (int i = 0; i < op->arity; i++)
+        if (nd_arg_is_inlined(&op->in[i]))
+            return true;
+    return false;
+}
+
 /* Whether the device lacks a dtype that it involves. */
 bool nd_op_needs_fallback(const nd_op *op);
 

@@ -172,53 +172,51 @@ bool nd_quick_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view *in,
     return to;
 }
 
-/* Where a dense or uniform argument of a kernel of one axis is; NULL for any other. */
-static const void *simple_argument(const nd_kernel *kernel, int index, bool *uniform) {
-    const nd_node *node = &kernel->nodes[index];
-    *uniform = true;
-    if (node->kind != ND_NODE_LOAD)
-        return node->kind == ND_NODE_SCALAR ? &kernel->scalars[node->slot] : NULL;
-    const nd_operand *operand = &kernel->operands[node->slot];
-    *uniform = operand->strides[0] == 0;
-    if (!*uniform && operand->strides[0] != nd_dtype_size(operand->dtype))
-        return NULL;
-    return (char *)operand->block + operand->offset;
+/* Whether an argument's elements lie side by side in C order, or are all one. */
+static bool is_simple(const nd_op *op, const nd_arg *arg, bool *uniform) {
+    *uniform = nd_arg_elements(op, arg) == 1;
+    return *uniform ||
+           nd_is_c_contiguous(op->ndim, op->shape, arg->strides, nd_dtype_size(arg->dtype));
 }
 
-bool nd_quick_kernel(nd_device *device, const nd_kernel *kernel) {
-    int last = kernel->node_count - 1;
-    if (!device->is_host || kernel->ndim != 1 || kernel->kept != 1 || last > ND_MAX_ARITY + 1)
+bool nd_quick_op(const nd_op *op) {
+    nd_storage *target = op->out.storage;
+    bool applies = op->work == ND_WORK_APPLY;
+    int64_t cost = nd_dtype_size(op->dtype) * (applies ? nd_max(nd_ops[op->code].cost, 1) : 1);
+    bool single;
+    if (!target->device->is_host || op->size > MOST_QUICK_WORK / cost ||
+        (applies ? nd_dtype_is_half(op->dtype) : op->work != ND_WORK_COPY) ||
+        op->out.dtype != (applies ? nd_op_result_dtype(op->code, op->dtype) : op->dtype) ||
+        !is_simple(op, &op->out, &single))
         return false;
-    const nd_node *step = &kernel->nodes[last - 1];
-    const nd_operand *out = &kernel->operands[kernel->nodes[last].slot];
-    int64_t count = kernel->shape[0];
-    int size = nd_dtype_size(out->dtype);
-    bool applies = step->kind == ND_NODE_APPLY;
-    int arity = applies ? step->arity : 1;
-    int widest = applies ? nd_dtype_size(kernel->nodes[step->args[arity - 1]].dtype) : size;
-    if (out->strides[0] != size || kernel->nodes[last].args[0] != last - 1 ||
-        count > MOST_QUICK_WORK / widest / (applies ? nd_max(nd_ops[step->op].cost, 1) : 1))
-        return false;
-    const void *from[ND_MAX_ARITY];
+    const void *from[ND_MAX_ARITY] = {NULL};
     unsigned uniform = 0;
-    for (int i = 0; i < arity; i++) {
-        bool single;
-        from[i] = simple_argument(kernel, applies ? step->args[i] : last - 1, &single);
-        uniform |= (unsigned)single << i;
-        if (!from[i])
+    for (int i = 0; i < op->arity; i++) {
+        const nd_arg *arg = &op->in[i];
+        single = true;
+        if (arg->kind == ND_ARG_SCALAR)
+            from[i] = &arg->scalar;
+        else if (arg->storage && arg->storage->host && !arg->storage->poison &&
+                 is_simple(op, arg, &single))
+            from[i] = arg->storage->host + arg->offset;
+        if (!from[i] ||
+            arg->dtype != (applies ? nd_op_argument_dtype(op->code, op->dtype, i) : op->dtype))
             return false;
+        uniform |= (unsigned)single << i;
     }
-    char *to = (char *)out->block + out->offset;
+    if (!from[0] || nd_storage_allocate(target) != ND_OK)
+        return false;
+    char *to = target->host + op->out.offset;
+    int size = nd_dtype_size(op->dtype);
     if (applies) {
-        nd_dtype dtype = kernel->nodes[step->args[arity - 1]].dtype;
-        device->backend->apply(step->op, dtype, count, from, uniform, to);
+        target->device->backend->apply(op->code, op->dtype, op->size, from, uniform, to);
     } else if (uniform) {
         nd_scalar value;
         memcpy(&value, from[0], size);
-        fill(to, count, &value, size);
+        fill(to, op->size, &value, size);
     } else {
-        memmove(to, from[0], count * size);
+        memmove(to, from[0], op->size * size);
     }
-    device->stats.kernels++;
+    target->device->stats.kernels++;
     return true;
 }

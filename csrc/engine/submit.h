@@ -22,8 +22,8 @@ bool nd_quick_fill(nd_scalar value, const nd_view *out);
 bool nd_quick_count(int64_t start, const int64_t *steps, const nd_view *out);
 bool nd_quick_reduce(nd_reduction reduction, nd_dtype dtype, const nd_view *in, const nd_view *out);
 
-/* Likewise runs a kernel, whose operands have their blocks, that is one such step and a store. */
-bool nd_quick_kernel(nd_device *device, const nd_kernel *kernel);
+/* Likewise runs a recorded operation of moderate size that waits for no other. */
+bool nd_quick_op(const nd_op *op);
 
 /* quick_gather.c: likewise for nd_engine_gather. */
 bool nd_quick_gather(const nd_view *source, const nd_view *offsets, const nd_view *out);
