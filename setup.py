@@ -51,7 +51,7 @@ class BuildInParallel(build_ext):
 
         def compile_one(source: str, options: dict[str, Any]) -> str:
             flags = FLAGS if Path(source).is_relative_to(SOURCE / "cpu") else [*FLAGS, ACROSS_FILES]
-            return compile_files([source], **options | {"extra_postargs": flags})[0]
+            return str(compile_files([source], **options | {"extra_postargs": flags})[0])
 
         def compile_each(sources: list[str], **options: Any) -> list[str]:
             with ThreadPoolExecutor(os.cpu_count()) as pool:
