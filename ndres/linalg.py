@@ -53,22 +53,24 @@ def _by_lapack(name: str, doc: str) -> Any:
     return function
 
 
-cholesky = _by_lapack("cholesky", "The Cholesky factor.")
-cond = _by_lapack("cond", "The condition number.")
-det = _by_lapack("det", "The determinant.")
-eigh = _by_lapack("eigh", "The eigenvalues and eigenvectors of a Hermitian matrix.")
-eigvalsh = _by_lapack("eigvalsh", "The eigenvalues of a Hermitian matrix.")
-inv = _by_lapack("inv", "The inverse.")
-lstsq = _by_lapack("lstsq", "The least-squares solution.")
-matrix_rank = _by_lapack("matrix_rank", "The number of singular values that are not negligible.")
-pinv = _by_lapack("pinv", "The pseudo-inverse.")
-qr = _by_lapack("qr", "The QR factors.")
-slogdet = _by_lapack("slogdet", "The sign of the determinant, and the logarithm of its size.")
-solve = _by_lapack("solve", "The solution of a linear system.")
-svd = _by_lapack("svd", "The singular value decomposition.")
-svdvals = _by_lapack("svdvals", "The singular values.")
-_eig = _by_lapack("eig", "")
-_eigvals = _by_lapack("eigvals", "")
+cholesky: Any = _by_lapack("cholesky", "The Cholesky factor.")
+cond: Any = _by_lapack("cond", "The condition number.")
+det: Any = _by_lapack("det", "The determinant.")
+eigh: Any = _by_lapack("eigh", "The eigenvalues and eigenvectors of a Hermitian matrix.")
+eigvalsh: Any = _by_lapack("eigvalsh", "The eigenvalues of a Hermitian matrix.")
+inv: Any = _by_lapack("inv", "The inverse.")
+lstsq: Any = _by_lapack("lstsq", "The least-squares solution.")
+matrix_rank: Any = _by_lapack(
+    "matrix_rank", "The number of singular values that are not negligible."
+)
+pinv: Any = _by_lapack("pinv", "The pseudo-inverse.")
+qr: Any = _by_lapack("qr", "The QR factors.")
+slogdet: Any = _by_lapack("slogdet", "The sign of the determinant, and the logarithm of its size.")
+solve: Any = _by_lapack("solve", "The solution of a linear system.")
+svd: Any = _by_lapack("svd", "The singular value decomposition.")
+svdvals: Any = _by_lapack("svdvals", "The singular values.")
+_eig: Any = _by_lapack("eig", "")
+_eigvals: Any = _by_lapack("eigvals", "")
 
 
 def _as_complex(x: NDArray) -> NDArray:
