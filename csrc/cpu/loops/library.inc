@@ -47,7 +47,8 @@ INLINE F(native) F(root)(F(native) a) {
 }
 
 INLINE F(native) F(extreme)(bool greatest, F(native) a, F(native) b) {
-    return F(choose)((greatest ? a <= b : a >= b) | (b != b), b, a);
+    F(truths) is_nan = b != b; // NOLINT(misc-redundant-expression)
+    return F(choose)((greatest ? a <= b : a >= b) | is_nan, b, a);
 }
 
 /* libmvec leaves unusual arguments to a scalar routine that is ten times slower. The next two

@@ -166,7 +166,11 @@ INLINE T F(plain_power)(T a, int halves) {
         break;
 
 static void F(raise_to)(int64_t count, T *out, const T *a, T exponent) {
-    switch ((int)(2 * exponent)) { PLAIN_HALVES(RAISE_TO) }
+    switch ((int)(2 * exponent)) {
+        PLAIN_HALVES(RAISE_TO)
+    default:
+        break;
+    }
 }
 
 static T F(library_power)(T a, T b) {
@@ -204,7 +208,7 @@ INLINE bool F(shortcut)(nd_opcode op, int64_t count, void *out, const T *a, cons
 
 /* Where the sum of the squares neither overflows nor fades, its root is the magnitude. */
 INLINE int F(is_extreme)(T a, R squares) {
-    const R least = sizeof(R) == 4 ? 0x1p-100 : 0x1p-960;
+    const R least = sizeof(R) == 4 ? RK(0x1p-100) : RK(0x1p-960);
     return (squares == RK(INFINITY)) | (squares != squares) |
            ((squares < least) & ((RE(a) != 0) | (IM(a) != 0)));
 }
